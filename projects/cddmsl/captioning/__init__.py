@@ -1,0 +1,1 @@
+"""Pre-training of the v2l mapper."""

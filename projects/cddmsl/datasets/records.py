@@ -1,0 +1,33 @@
+"""The one record type that every annotation format is read into."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+
+
+class Kind(IntEnum):
+    """How a box counts."""
+
+    OBJECT = 0
+    DIFFICULT = 1  # Trained as an object; neither a hit nor a miss when scored.
+    CROWD = 2  # A region of unseparated objects: not trained on, and detections inside it are not scored.
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One image and its boxes.
+
+    Attributes:
+        size: (width, height) in the frame of the boxes.
+        boxes: (N, 4) float64, continuous `x1 y1 x2 y2` in original pixels.
+        labels: (N,) int64, indices into the `classes` of the set that holds the record.
+        kinds: (N,) uint8 values of `Kind`.
+    """
+
+    image: Path
+    size: tuple[int, int]
+    boxes: np.ndarray
+    labels: np.ndarray
+    kinds: np.ndarray

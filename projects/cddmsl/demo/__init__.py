@@ -1,0 +1,1 @@
+"""A whole experiment on drawn scenes."""

@@ -1,0 +1,1 @@
+"""Average precision per test domain."""

@@ -1,0 +1,1 @@
+"""Training signals of the joint stage, one class each."""

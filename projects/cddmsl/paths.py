@@ -1,0 +1,42 @@
+"""Where data, shipped configs and caches live."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_CHECKOUT = _PACKAGE.parents[1] if _PACKAGE.parent.name == "projects" else None
+CONFIGS = _CHECKOUT / "configs" if _CHECKOUT else _PACKAGE.with_name("cddmsl_configs")
+
+
+def data_root() -> Path:
+    """`$CDDMSL_DATA`, or else `data/` in the current folder, or else the checkout's `data/`."""
+    if chosen := os.environ.get("CDDMSL_DATA"):
+        return Path(chosen).expanduser().absolute()
+    local = Path("data").absolute()
+    return _CHECKOUT / "data" if _CHECKOUT and not local.is_dir() else local
+
+
+def data_path(path: str | Path) -> Path:
+    """Resolve a path from a config: a relative one lies under the data root."""
+    return data_root() / Path(path).expanduser()
+
+
+def cache_folder() -> Path:
+    """Holds only what can be computed again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "cddmsl"
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that replaces `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

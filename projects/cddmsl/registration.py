@@ -1,0 +1,1 @@
+"""Imports every module that adds to a registry."""

@@ -1,0 +1,1 @@
+"""Stylisers that give a labelled image the look of an unlabelled domain."""

@@ -1,0 +1,1 @@
+"""Strict readers for published weight files."""

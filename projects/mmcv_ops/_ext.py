@@ -1,0 +1,71 @@
+"""Installed as `mmcv._ext`: what MMDetection needs from mmcv's compiled ops, served by torchvision.
+
+MMDetection imports this module before any plugin, and mmcv-lite lacks it. Python prefers a compiled
+`_ext`, so a full mmcv never sees this file.
+"""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+import torch
+import torchvision
+from torch import Tensor
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    far_edges = boxes.new_tensor([0, 0, offset, offset], dtype=torch.float32) if offset else 0
+    return torchvision.ops.nms(boxes.float() + far_edges, scores.float(), iou_threshold)
+
+
+def roi_align_forward(
+    features: Tensor,
+    rois: Tensor,
+    output: Tensor,
+    argmax_y: Tensor,
+    argmax_x: Tensor,
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
+) -> None:
+    if pool_mode != 1:
+        _unavailable("roi_align with max pooling")()
+    size = (aligned_height, aligned_width)
+    output.copy_(torchvision.ops.roi_align(features.float(), rois.float(), size, spatial_scale, sampling_ratio, aligned))
+
+
+def roi_align_backward(
+    grad_output: Tensor,
+    rois: Tensor,
+    argmax_y: Tensor,
+    argmax_x: Tensor,
+    grad_input: Tensor,
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
+) -> None:
+    shape = (aligned_height, aligned_width, *grad_input.shape)
+    backward = torch.ops.torchvision._roi_align_backward
+    grad_input.copy_(backward(grad_output.float(), rois.float(), spatial_scale, *shape, sampling_ratio, aligned))
+
+
+def _unavailable(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(
+            f"mmcv's op `{name}` needs a compiled mmcv. This environment has mmcv-lite, to which cddmsl adds only "
+            "NMS and RoIAlign. Install mmcv 2.1.0 in place of mmcv-lite to use it."
+        )
+
+    return refuse
+
+
+def __getattr__(name: str) -> Callable[..., NoReturn]:
+    # mmcv asserts on import that every op exists, so the error has to wait for the call.
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return _unavailable(name)
