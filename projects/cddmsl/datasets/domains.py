@@ -1,0 +1,181 @@
+"""Several labelled test domains as one MMDetection data set."""
+
+import colorsys
+import copy
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import Compose
+from mmengine.logging import print_log
+from torch.utils.data import Dataset
+
+from cddmsl.datasets.loading import load_record
+from cddmsl.datasets.names import ClassList
+from cddmsl.datasets.records import Kind, Record
+from cddmsl.datasets.sets import ImageSet, load_set
+from cddmsl.errors import InputError
+from cddmsl.evaluation.matching import Truth
+from cddmsl.evaluation.protocols import PROTOCOLS
+
+
+def split_domain(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split a domain's dict into the readers' spec and the scoring options, `protocol` and `classes`."""
+    if not isinstance(spec, Mapping):
+        raise InputError(f"A test domain is dict(path=...), or None to switch it off, not {spec!r}.")
+    reader = dict(spec)
+    protocol, classes = reader.pop("protocol", "coco"), reader.pop("classes", None)
+    if not isinstance(protocol, str) or protocol not in PROTOCOLS:
+        raise InputError(f"`protocol` is {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
+    if classes is not None and not (
+        isinstance(classes, list | tuple) and classes and all(isinstance(name, str) for name in classes)
+    ):
+        raise InputError(f"`classes` is {classes!r}. Give a list of names, or leave it out to score all.")
+    return reader, {"protocol": protocol, "classes": classes}
+
+
+@DATASETS.register_module()
+class DomainDataset(Dataset):
+    """Each sample carries its domain and ground truth as `truth`, which no transform sees, for `DomainMetric`.
+
+    Args:
+        domains: by name, a reader's spec plus `protocol` and `classes` (see `split_domain`), or None for off.
+        pipeline: starts with `LoadImageFromFile`, as `DetInferencer` demands; `load_record` takes that step's place.
+        classes: the experiment's classes, in the order of the model's labels.
+        aliases: further names for those classes, as for `ClassList`.
+        limit: keep only this many images of each domain, preferring those with an object.
+        lazy_init: read nothing until `full_init` or the first use. `metainfo` lacks `domains` until then.
+    """
+
+    def __init__(
+        self,
+        domains: Mapping[str, Mapping[str, Any] | None],
+        pipeline: Sequence[Any],
+        classes: Sequence[str] | None = None,
+        aliases: Mapping | None = None,
+        limit: int | None = None,
+        lazy_init: bool = False,
+    ) -> None:
+        first = pipeline[0] if pipeline else None
+        if not isinstance(first, Mapping) or str(first.get("type")).split(".")[-1] != "LoadImageFromFile":
+            raise InputError(f'The test pipeline starts with {first!r}. Start it with dict(type="LoadImageFromFile").')
+        if limit is not None and (not isinstance(limit, int) or limit < 1):
+            raise InputError(f"The test set's `limit` is {limit!r}. Give a number of images, or None for all.")
+        self.pipeline = Compose(list(pipeline[1:]))
+        self.sets: dict[str, ImageSet] = {}
+        self._specs = {name: spec for name, spec in domains.items() if spec is not None}
+        self._classes, self._aliases, self._limit = tuple(classes or ()), aliases, limit
+        self._descriptions: dict[str, dict[str, Any]] = {}
+        self._samples: list[tuple[Record, Truth]] = []
+        if not lazy_init:
+            self.full_init()
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        # The visualiser wants a colour for each label, and without classes only its own "random" has enough.
+        palette = [_colour(label) for label in range(len(self._classes))] or "random"
+        described = {"domains": copy.deepcopy(self._descriptions)} if self._descriptions else {}
+        return {"classes": self._classes, "palette": palette, **described}
+
+    def full_init(self) -> None:
+        if self._samples:
+            return
+        if not self._specs:
+            raise InputError("There is no test domain. Add one to the data set's `domains`: name=dict(path=...).")
+        if not self._classes:
+            raise InputError("The test set has no `classes`. Give it the experiment's class names.")
+        classes = ClassList(self._classes, self._aliases)
+        read, problems = {}, []
+        for name, spec in self._specs.items():
+            try:
+                read[name] = _read_domain(name, spec, classes, self._limit)
+            except InputError as error:
+                problems += [f"test domain {name!r}: {problem}" for problem in error.args]
+        if problems:
+            raise InputError(*problems)
+        for name, domain in read.items():
+            self.sets[name], self._descriptions[name] = domain.images, domain.description
+            self._samples += domain.samples
+            print_log(f"Test domain {name}: {domain.images.summary()}", logger="current")
+
+    def __len__(self) -> int:
+        self.full_init()
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        self.full_init()
+        record, truth = self._samples[index]
+        packed = self.pipeline(load_record(record, self.sets[truth.domain].exif) | {"img_id": index})
+        if packed is None or "data_samples" not in packed:
+            raise InputError(f"The test pipeline gave no sample for {record.image}. End it with PackDetInputs.")
+        views = packed["data_samples"]  # Test-time augmentation gives a list.
+        for view in views if isinstance(views, list) else [views]:
+            view.set_metainfo({"truth": truth})
+        return packed
+
+
+@dataclass(frozen=True)
+class _Domain:
+    images: ImageSet
+    samples: list[tuple[Record, Truth]]
+    description: dict[str, Any]  # Plain values, for `metainfo`.
+
+
+def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: int | None) -> _Domain:
+    reader, scoring = split_domain(spec)
+    images = load_set(reader, role="test", classes=classes)
+    experiment_labels = [classes.index(found) for found in images.classes]
+    labels = _scored_labels(images, experiment_labels, classes, scoring["classes"])
+    rows = np.array([labels.index(label) if label in labels else -1 for label in experiment_labels])
+
+    records, split = list(images.records), str(images.split or images.path.name)
+    if limit is not None and limit < len(records):
+        # Images with an object come first, so that even a few have a score.
+        records.sort(key=lambda record: not np.any(rows[record.labels[record.kinds == Kind.OBJECT]] >= 0))
+        records, split = records[:limit], f"{split}, limited to {limit} of {len(records)} images"
+    samples = []
+    for position, record in enumerate(records):
+        kept = rows[record.labels] >= 0
+        truth = Truth(name, position, record.boxes[kept], rows[record.labels[kept]], record.kinds[kept])
+        samples.append((record, truth))
+
+    names = [classes.names[label] for label in labels]
+    description = dict(path=str(images.path), format=images.format, split=split, images=len(samples))
+    description |= dict(protocol=scoring["protocol"], classes=names, labels=labels)
+    return _Domain(images, samples, description | dict(fingerprint=_fingerprint(samples, names)))
+
+
+def _scored_labels(
+    images: ImageSet, experiment_labels: Sequence[int | None], classes: ClassList, wanted: Sequence[str] | None
+) -> list[int]:
+    """The experiment's labels that a domain is scored on, ascending."""
+    if unknown := [name for name in wanted or () if classes.index(name) is None]:
+        raise InputError(f"its `classes` {unknown} are not the experiment's. Choose from {list(classes.names)}.")
+    expected = [label for label in map(classes.index, wanted or classes.names) if label is not None]
+    found = {label for record in images.records for label in record.labels[record.kinds == Kind.OBJECT].tolist()}
+    labelled = {experiment_labels[label] for label in found}
+    if not labelled.intersection(expected):
+        raise InputError(
+            f"{images.path} has no box to score. Classes found: {[images.classes[label] for label in sorted(found)]}. "
+            f"Classes expected: {[classes.names[label] for label in expected]}. Mend the names, or add `aliases`."
+        )
+    return sorted({label for label in expected if wanted or label in labelled})
+
+
+def _fingerprint(samples: Sequence[tuple[Record, Truth]], names: Sequence[str]) -> str:
+    """Survives moving the data and reordering the classes. File sizes tell apart two renderings of the same scenes."""
+    digest = hashlib.sha256()
+    for record, truth in samples:
+        labels = [names[label] for label in truth.labels.tolist()]
+        digest.update(json.dumps([record.image.name, record.image.stat().st_size, labels]).encode())
+        digest.update(truth.boxes.tobytes() + truth.kinds.tobytes())
+    return digest.hexdigest()
+
+
+def _colour(label: int) -> tuple[int, ...]:
+    """RGB. Steps of the golden ratio keep any number of hues apart."""
+    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.8, 0.95))

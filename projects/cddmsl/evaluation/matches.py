@@ -1,0 +1,79 @@
+"""A run's matches, from which any of its scores can be computed again, and the file that keeps them."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cddmsl.errors import InputError
+from cddmsl.evaluation.matching import OUTCOME
+from cddmsl.evaluation.protocols import PROTOCOLS
+from cddmsl.paths import written_whole
+
+FILE_NAME = "matches.npz"
+_VERSION = 1
+_DESCRIPTION = ("protocol", "split", "classes", "fingerprint")
+
+
+@dataclass(frozen=True)
+class Matches:
+    """One domain of one run.
+
+    Attributes:
+        classes: the K scored classes.
+        fingerprint: equal between two runs when their images and ground truth are.
+        objects: (images, K), how many objects of each class each image holds.
+        outcomes: (D,) `OUTCOME`s in the order of the images, with labels that index `classes`.
+    """
+
+    protocol: str
+    split: str
+    classes: list[str]
+    fingerprint: str
+    objects: np.ndarray
+    outcomes: np.ndarray
+
+
+def save_matches(folder: Path, domains: Mapping[str, Matches]) -> None:
+    described = {name: {key: getattr(matches, key) for key in _DESCRIPTION} for name, matches in domains.items()}
+    arrays: dict = {"header": np.array(json.dumps({"version": _VERSION, "domains": described}))}
+    for number, matches in enumerate(domains.values()):  # By number, since a domain's name can be any text.
+        arrays |= {f"objects_{number}": matches.objects, f"outcomes_{number}": matches.outcomes}
+    with written_whole(folder / FILE_NAME) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load_matches(run: Path) -> dict[str, Matches]:
+    """Read a run, given as its work folder, its `metrics.json` or its matches file."""
+    path = run / FILE_NAME if run.is_dir() else run.with_name(FILE_NAME) if run.name == "metrics.json" else run
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give the work folder of a run that `cddmsl test` has scored.")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            header = json.loads(arrays["header"].item())
+            if header["version"] != _VERSION:
+                raise InputError(f"{path} has format {header['version']}, not {_VERSION}. Run `cddmsl test` again.")
+            return {
+                name: _checked(Matches(**described, objects=arrays[f"objects_{n}"], outcomes=arrays[f"outcomes_{n}"]))
+                for n, (name, described) in enumerate(header["domains"].items())
+            }
+    except (AttributeError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged, or is not a {FILE_NAME}. Run `cddmsl test` again.") from error
+
+
+def _checked(matches: Matches) -> Matches:
+    """SciPy's sparse products trust their indices, so those from a file are checked first."""
+    images, classes = matches.objects.shape
+    if (
+        matches.protocol not in PROTOCOLS
+        or matches.outcomes.dtype != OUTCOME
+        or classes != len(matches.classes)
+        or not matches.objects.any()
+        or np.any((matches.outcomes["image"] < 0) | (matches.outcomes["image"] >= images))
+    ):
+        raise ValueError("the arrays do not fit their description")
+    return matches

@@ -1,0 +1,121 @@
+"""The MMEngine metric that scores each domain of a `DomainDataset`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from mmdet.registry import METRICS
+from mmengine.dist import all_gather_object, broadcast_object_list, is_main_process
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+
+from cddmsl.datasets.records import Kind
+from cddmsl.errors import InputError
+from cddmsl.evaluation.matches import Matches, save_matches
+from cddmsl.evaluation.matching import Truth, match
+from cddmsl.evaluation.protocols import PROTOCOLS
+from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
+from cddmsl.evaluation.tables import score_table
+from cddmsl.paths import written_whole
+
+_METRICS_VERSION = 1
+
+
+class _MatchedImage(NamedTuple):
+    domain: str
+    image: int
+    objects: np.ndarray
+    outcomes: np.ndarray
+
+
+@METRICS.register_module()
+class DomainMetric(BaseMetric):
+    """Returns `<domain>/AP50` in percent, and `<domain>/AP` for domains under the COCO protocol.
+
+    Args:
+        out_dir: where to write `metrics.json` and `matches.npz`; None writes nothing.
+        resamples: bootstrap resamples of the images; 0 gives no intervals.
+        seed: seeds those resamples.
+    """
+
+    default_prefix = ""  # The domain is the prefix. None would make MMEngine warn.
+
+    def __init__(self, out_dir: str | None = None, resamples: int = RESAMPLES, seed: int = 0) -> None:
+        super().__init__()
+        for key, value in dict(resamples=resamples, seed=seed).items():
+            if not isinstance(value, int) or value < 0:
+                raise InputError(f"DomainMetric's `{key}` is {value!r}. Give a whole number, 0 or more.")
+        self.out_dir, self.resamples, self.seed = out_dir, resamples, seed
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        """Match `pred_instances`, which are in original pixels with labels that index the experiment's classes."""
+        for sample in data_samples:
+            if "truth" not in sample:
+                raise InputError("DomainMetric scores a DomainDataset. Set the data loader's `dataset.type` to that.")
+            truth: Truth = sample["truth"]
+            domain = self.dataset_meta["domains"][truth.domain]
+            found = sample["pred_instances"]
+            boxes, scores = (found[key].detach().float().cpu().numpy() for key in ("bboxes", "scores"))
+            scored, labels = np.nonzero(found["labels"].cpu().numpy()[:, None] == np.array(domain["labels"]))
+            outcomes = match(truth, boxes[scored], scores[scored], labels, PROTOCOLS[domain["protocol"]])
+            objects = np.bincount(truth.labels[truth.kinds == Kind.OBJECT], minlength=len(domain["labels"]))
+            self.results.append(_MatchedImage(truth.domain, truth.image, objects.astype(np.int32), outcomes))
+
+    def evaluate(self, size: int) -> dict[str, float]:
+        """Unlike the stock method, this needs no shared folder and no particular order of images among processes."""
+        results = [image for part in all_gather_object(self.results) for image in part]
+        self.results.clear()
+        metrics = [self.compute_metrics(results) if is_main_process() else {}]
+        broadcast_object_list(metrics)
+        return metrics[0]
+
+    def compute_metrics(self, results: list[_MatchedImage]) -> dict[str, float]:
+        matches = {name: _assemble(name, domain, results) for name, domain in self.dataset_meta["domains"].items()}
+        flat, report = {}, {}
+        for name, domain in matches.items():
+            scores = score(domain, self.resamples, self.seed)
+            print_log("\n" + score_table(name, domain, scores), logger="current")
+            flat |= {f"{name}/{key}": float(samples[0]) for key, samples in scores.means.items()}
+            report[name] = self._report(name, domain, scores)
+        if self.out_dir is not None:
+            save_matches(Path(self.out_dir), matches)
+            with written_whole(Path(self.out_dir) / "metrics.json") as partial:
+                partial.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        return flat
+
+    def _report(self, name: str, matches: Matches, scores: Scores) -> dict[str, Any]:
+        objects = dict(zip(matches.classes, matches.objects.sum(axis=0).tolist(), strict=True))
+        return {
+            **{key: float(samples[0]) for key, samples in scores.means.items()},
+            "intervals": {key: interval(samples) for key, samples in scores.means.items()},
+            "per_class": {
+                label: {"AP50": float(samples[0]), "interval": interval(samples), "objects": objects[label]}
+                for label, samples in scores.classes.items()
+            },
+            "protocol": matches.protocol,
+            **{key: self.dataset_meta["domains"][name][key] for key in ("path", "format", "split", "images")},
+            "classes": list(scores.classes),
+            "bootstrap": {"confidence": CONFIDENCE, "resamples": self.resamples, "seed": self.seed},
+            "version": _METRICS_VERSION,
+        }
+
+
+def _assemble(name: str, domain: Mapping[str, Any], results: Sequence[_MatchedImage]) -> Matches:
+    # Samplers repeat images to give each process as many; keying by position counts each image once.
+    by_position = {result.image: result for result in results if result.domain == name}
+    if len(by_position) != domain["images"]:
+        raise InputError(
+            f"Only {len(by_position)} of the {domain['images']} images of domain {name!r} were tested. Use "
+            "DefaultSampler without `drop_last` or `num_batch_per_epoch`; the data set's `limit` tests fewer images."
+        )
+    images = [by_position[position] for position in range(domain["images"])]
+    return Matches(
+        domain["protocol"],
+        domain["split"],
+        list(domain["classes"]),
+        domain["fingerprint"],
+        objects=np.stack([image.objects for image in images]),
+        outcomes=np.concatenate([image.outcomes for image in images]),
+    )
