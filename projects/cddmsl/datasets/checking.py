@@ -1,0 +1,91 @@
+"""The thorough pass behind `cddmsl check`: decode every image, and gather what the readers found."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cddmsl.datasets.formats import locate
+from cddmsl.datasets.formats.source import Role
+from cddmsl.datasets.images import decode
+from cddmsl.datasets.leaks import shared_images
+from cddmsl.datasets.names import normalise
+from cddmsl.datasets.sets import ImageSet, inspect_set
+from cddmsl.errors import InputError
+
+
+@dataclass
+class Findings:
+    """`images` and `boxes` count an image once, however many sets hold it. `boxes` leaves out crowd regions."""
+
+    images: int
+    boxes: dict[str, int]
+    problems: list[str]
+    warnings: list[str]
+    report: str
+
+
+def check_set(path: Path) -> Findings:
+    """Read every split. A fault in one that neither training nor testing takes by default is only a warning."""
+    try:
+        reader, source = locate({"path": path}, "train")
+        training, testing = (reader.splits(source.path, role) for role in ("train", "test"))
+    except InputError as error:
+        return examine([], [], error.args, [])
+    used = {*training[:1], *testing[:1]}
+    sets: dict[str | None, ImageSet] = {}
+    problems: list[str] = []
+    warnings: list[str] = []
+    for split in training or [None]:
+        faults = problems if split is None or split in used else warnings
+        role: Role = "train" if split in (None, *training[:1]) else "test"
+        try:
+            sets[split] = inspect_set({"path": path, "split": split}, role)
+            faults += sets[split].problems
+        except InputError as error:
+            faults += error.args
+    if len(used) == 2 and used <= sets.keys():
+        sides = ([record.image for record in sets[split].records] for split in (training[0], testing[0]))
+        if shared := shared_images(*sides):
+            example = " and ".join(map(str, shared[0]))
+            warnings.append(f"{len(shared):,} {training[0]} images are also {testing[0]} images, such as {example}")
+    return examine(list(sets.values()), [], problems, warnings)
+
+
+def examine(sets: list[ImageSet], images: Iterable[Path], problems: Iterable[str], warnings: Iterable[str]) -> Findings:
+    """Decode the sets' images and `images`, and add what fails to the problems already known."""
+    seen: dict[Path, None] = {}
+    boxes: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for loaded in sets:
+        fresh = replace(loaded, records=[record for record in loaded.records if record.image not in seen])
+        boxes.update({spellings.setdefault(normalise(name), name): n for name, n in fresh.box_counts().items()})
+        seen.update(dict.fromkeys(record.image for record in fresh.records))
+    seen.update(dict.fromkeys(images))
+
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        problems = list(dict.fromkeys([*problems, *filter(None, pool.map(_decoding_fault, seen))]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    warnings = [warning for warning in dict.fromkeys(warnings) if warning not in problems]
+
+    verdict = f"{len(problems):,} problem{'s' * (len(problems) > 1)}" if problems else "no problems"
+    report = [
+        *(loaded.summary() for loaded in sets),
+        *(f"warning: {warning}" for warning in warnings),
+        *(f"problem: {problem}" for problem in problems),
+        f"Checked {len(seen):,} images: {verdict}.",
+    ]
+    in_full = [line for loaded in sets for line in loaded.warning_lines(examples=None)]
+    return Findings(len(seen), dict(boxes), problems, list(dict.fromkeys(warnings + in_full)), "\n".join(report))
+
+
+def _decoding_fault(image: Path) -> str | None:
+    try:
+        decode(image)
+    except InputError as error:
+        return str(error)
+    return None

@@ -1,0 +1,143 @@
+"""How readers find and open files. Everything they look at is noted, so that the cache can notice a change."""
+
+import codecs
+import mmap
+import os
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, walk
+from cddmsl.errors import InputError
+
+MAX_JSON_BYTES = 4 << 30
+MAX_TEXT_BYTES = 64 << 20
+_SAMPLED_NAMES = 20
+
+
+def stamp(path: str) -> int:
+    """Changes when a file is written, or a folder gains or loses an entry, even if its modification time is kept."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (building a Path would double the cost of a cached start)
+    except (OSError, ValueError):
+        return 0
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def child(folder: Path, *names: str) -> Path:
+    """The first of `names` that the folder holds, in any letter case; else the first name."""
+    entries = {fold(entry.name): entry for entry in folder.iterdir() if entry.is_dir()} if folder.is_dir() else {}
+    return next((entries[fold(name)] for name in names if fold(name) in entries), folder / names[0])
+
+
+def holds(folder: Path, suffix: str) -> list[Path]:
+    """The folder's own visible files with that suffix, in any letter case."""
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (far faster on 100,000 entries)
+    return [folder / name for name in sorted(names) if name.lower().endswith(suffix) and not name.startswith(".")]
+
+
+class Files:
+    def __init__(self) -> None:
+        self.stamps: dict[str, int] = {}
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def watch(self, path: Path) -> Path:
+        self.stamps.setdefault(str(path), stamp(str(path)))
+        return path
+
+    def header(self, image: Path) -> Header:
+        return read_header(self.watch(image))
+
+    def images(self, folder: Path) -> list[Path]:
+        """As `list_images`."""
+        listed = [(self.watch(parent), names) for parent, names in walk(folder)]
+        return sorted(parent / name for parent, names in listed for name in names if is_image(name))
+
+    def listing(self, folder: Path) -> dict[str, list[str]]:
+        """The names in a folder, by folded stem."""
+        if folder not in self._listings:
+            self._listings[folder] = stems = {}
+            for path in holds(self.watch(folder), ""):
+                stems.setdefault(fold(path.stem), []).append(path.name)
+        return self._listings[folder]
+
+    def find(self, folder: Path, name: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:
+        """The file of that name, or else the one with its stem and one of `suffixes`, in any letter case."""
+        written = folder / name.strip().replace("\\", "/")
+        # A name may carry the folders of the machine on which it was labelled.
+        parent = written.parent if self.listing(written.parent) else folder
+        for stem in (
+            (written.name, written.stem) if written.suffix.lower() in {*SUFFIXES, *suffixes} else (written.name,)
+        ):
+            names = [n for n in self.listing(parent).get(fold(stem), ()) if n[n.rfind(".") :].lower() in suffixes]
+            names = (
+                [n for n in names if n == written.name]
+                or [n for n in names if fold(n) == fold(written.name)]
+                or [n for n in names if n.startswith(stem)]
+                or names
+            )
+            if len(names) > 1:
+                raise InputError(f"{written}: could be {' or '.join(names)}. Keep only one of them.")
+            if names:
+                return parent / names[0]
+        return None
+
+    def image(self, folder: Path, name: str, listed_in: Path) -> Path:
+        if found := self.find(folder, name):
+            return found
+        raise InputError(
+            f"{folder / name}: no such image, but {listed_in} names it. Add the image or remove the entry."
+        )
+
+    def image_folder(self, candidates: Iterable[Path], names: Sequence[str], listed_in: Path) -> Path:
+        """The first candidate among those that hold most of a sample of `names`."""
+        sample = names[:: max(1, len(names) // _SAMPLED_NAMES)]
+        hits = {}
+        for folder in candidates:
+            hits[folder] = sum(self._holds_image(folder, name) for name in sample)
+            if hits[folder] == len(sample):
+                return folder
+        if any(hits.values()):
+            return max(hits, key=hits.__getitem__)
+        raise InputError(
+            f"{listed_in}: its images, such as {names[0]}, are not in {next(iter(hits))} or another usual place. "
+            "Put them there, or name their folder with the option `images`."
+        )
+
+    def _holds_image(self, folder: Path, name: str) -> bool:
+        try:
+            return self.find(folder, name) is not None
+        except InputError:
+            return True  # Twice over, which is reported when the image is read.
+        except OSError:
+            return False
+
+    def limited(self, path: Path, limit: int) -> Path:
+        if self.watch(path).stat().st_size > limit:
+            raise InputError(f"{path}: is over the limit of {limit >> 20:,} MB for such a file. Split it.")
+        return path
+
+    def text(self, path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+        try:
+            return self.limited(path, limit).read_text(encoding="utf-8-sig")
+        except UnicodeError:
+            raise InputError(f"{path}: is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+
+    def lines(self, path: Path) -> list[str]:
+        """Trimmed, without the blank ones."""
+        return [line for line in map(str.strip, self.text(path).splitlines()) if line]
+
+    def json(self, path: Path, shape: Any) -> Any:
+        """Decode only the fields of `shape`. The file is mapped, so the rest of it takes no memory of ours."""
+        with self.limited(path, MAX_JSON_BYTES).open("rb") as file:
+            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.peek(1) else b"")
+        try:
+            return msgspec.json.decode(data[3:] if data[:3] == codecs.BOM_UTF8 else data, type=shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}: is not a COCO or BDD100k box file: {error}.") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise InputError(f"{path}: is not valid UTF-8 JSON: {error}. Export or download it again.") from None
+        except RecursionError:
+            raise InputError(f"{path}: is nested too deeply to be a label file.") from None
