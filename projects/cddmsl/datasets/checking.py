@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Findings:
 
 
 def check_set(path: Path) -> Findings:
-    """Read every split. A fault in one that neither training nor testing takes by default is only a warning."""
+    """Read every split. One that is absent is only a warning, unless training or testing takes it by default."""
     try:
         reader, source = locate({"path": path}, "train")
         training, testing = (reader.splits(source.path, role) for role in ("train", "test"))
@@ -36,22 +37,26 @@ def check_set(path: Path) -> Findings:
         return examine([], [], error.args, [])
     used = {*training[:1], *testing[:1]}
     sets: dict[str | None, ImageSet] = {}
+    images: list[Path] = []
     problems: list[str] = []
     warnings: list[str] = []
-    for split in training or [None]:
-        faults = problems if split is None or split in used else warnings
+    for split in training or (None,):
         role: Role = "train" if split in (None, *training[:1]) else "test"
         try:
             sets[split] = inspect_set({"path": path, "split": split}, role)
-            faults += sets[split].problems
+            problems += sets[split].problems
         except InputError as error:
-            faults += error.args
+            (problems if split is None or split in used else warnings).extend(error.args)
+        if problems:
+            # A broken label file must not hide a broken image until the next pass.
+            with suppress(InputError, OSError):
+                images += reader.images(replace(source, split=split))
     if len(used) == 2 and used <= sets.keys():
         sides = ([record.image for record in sets[split].records] for split in (training[0], testing[0]))
         if shared := shared_images(*sides):
             example = " and ".join(map(str, shared[0]))
             warnings.append(f"{len(shared):,} {training[0]} images are also {testing[0]} images, such as {example}")
-    return examine(list(sets.values()), [], problems, warnings)
+    return examine(list(sets.values()), images, problems, warnings)
 
 
 def examine(sets: list[ImageSet], images: Iterable[Path], problems: Iterable[str], warnings: Iterable[str]) -> Findings:

@@ -1,10 +1,11 @@
 """The one image decoder, and the one rule for EXIF orientation."""
 
+import logging
 import os
 import struct
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from cddmsl.errors import InputError
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 MAX_PIXELS = 120_000_000  # 360 MB once decoded, and every loader process may hold one.
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF")  # By content: downloads are often misnamed.
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".nef", ".arw")
+UNREAD = "pictures are of a type that is not read; convert them to JPEG or PNG"
 
 
 class Header(NamedTuple):
@@ -105,6 +108,16 @@ def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
         yield Path(parent), names
 
 
+def sift(listed: Iterable[tuple[Path, list[str]]]) -> tuple[list[Path], list[Path]]:
+    """The images among what `walk` yields, and the pictures of other types. Both are sorted."""
+    visible = sorted(parent / name for parent, names in listed for name in names if not name.startswith("."))
+    unread = [path for path in visible if path.name.lower().endswith(_UNREAD_SUFFIXES)]
+    return [path for path in visible if is_image(path.name)], unread
+
+
 def list_images(folder: Path) -> list[Path]:
     """Every image at any depth, sorted."""
-    return sorted(parent / name for parent, names in walk(folder) for name in names if is_image(name))
+    images, unread = sift(walk(folder))
+    if unread:
+        logging.getLogger(__name__).warning("%d %s. The first is %s.", len(unread), UNREAD, unread[0])
+    return images

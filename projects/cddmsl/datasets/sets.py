@@ -14,6 +14,7 @@ from cddmsl.datasets.formats import Format, folder, locate
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Role, Source
+from cddmsl.datasets.images import UNREAD
 from cddmsl.datasets.names import ClassList, normalise
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.errors import InputError
@@ -105,7 +106,7 @@ def load_training_sets(specs: Mapping[str, Mapping], classes: ClassList) -> dict
 def unlabelled_images(spec: Mapping) -> list[Path]:
     """The images of a set's training split, sorted. No label file is opened, and none has to exist."""
     with _as_input_error():
-        reader, source = locate(spec, "train")
+        reader, source = locate(spec, "train", labelled=False)
         if absent := _absent(reader, source, labels=False):
             raise InputError(*absent)
         if images := reader.images(source):
@@ -131,6 +132,8 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         found = Annotations(source.exif)
         with found.noting(source.path):
             reader.read(source, files, found)
+        for picture in files.unread:
+            found.warn(UNREAD, picture)
         return found
 
     found = cached(repr((reader.NAME, replace(source, source=None), places)), read)

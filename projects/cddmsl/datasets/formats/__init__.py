@@ -7,7 +7,7 @@ from typing import Protocol
 
 from cddmsl.datasets.formats import bdd, cityscapes, coco, folder, voc, yolo
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files
+from cddmsl.datasets.formats.files import Files, holds
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.errors import InputError
 
@@ -39,10 +39,16 @@ class Format(Protocol):
 FORMATS: tuple[Format, ...] = (yolo, voc, cityscapes, bdd, coco, folder)
 
 
-def locate(spec: Mapping, role: Role) -> tuple[Format, Source]:
+def locate(spec: Mapping, role: Role, labelled: bool = True) -> tuple[Format, Source]:
     """Recognise the format, and settle the split."""
     source = Source.from_spec(spec)
-    reader = next((candidate for candidate in FORMATS if candidate.recognises(source.path)), None)
+    candidates = FORMATS
+    # BDD100k and COCO are told apart by looking into their JSON files.
+    if not labelled and source.path.suffix.lower() == ".json":
+        raise InputError(f"{source.path}: labels of an unlabelled domain are never opened. Name its image folder.")
+    if not labelled and holds(source.path, ".json"):
+        candidates = (yolo, voc, cityscapes, folder)
+    reader = next((candidate for candidate in candidates if candidate.recognises(source.path)), None)
     if reader is None:
         raise InputError(
             f"{source.path}: is not a set. Name a COCO or BDD100k JSON file, a VOC folder or split list, "

@@ -16,6 +16,7 @@ from cddmsl.errors import InputError
 _ROW = struct.Struct("<4dIIB")
 _ROW_TYPE = np.dtype([("box", "<f8", 4), ("image", "<u4"), ("label", "<u4"), ("kind", "u1")])
 _MAX_COORDINATE = 1e7
+MAX_PROBLEMS = 100_000
 
 
 class Annotations(msgspec.Struct):
@@ -80,11 +81,13 @@ class Annotations(msgspec.Struct):
     @contextmanager
     def noting(self, place: Path | str) -> Iterator[None]:
         """Turn the block's failure into a problem, so that one pass finds them all."""
+        if len(self.problems) >= MAX_PROBLEMS:
+            raise InputError(f"Reading stopped after {MAX_PROBLEMS:,} problems. Is this the right file?")
         try:
             yield
         except InputError as error:
             self.problems.extend(error.args)
-        except (ValueError, msgspec.DecodeError) as error:
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             self.problems.append(f"{place}: {error}. Correct or remove it.")
         except OSError as error:
             self.problems.append(f"{error.filename or place}: cannot be opened ({error.strerror}).")

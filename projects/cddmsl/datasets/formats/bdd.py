@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, holds
-from cddmsl.datasets.formats.source import Role, Source, first_existing
-from cddmsl.datasets.images import is_image, list_images
+from cddmsl.datasets.formats.files import Files, holds, holds_images
+from cddmsl.datasets.formats.source import Role, Source
+from cddmsl.datasets.images import list_images
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
 
@@ -86,8 +86,6 @@ def _release(root: Path, split: str) -> Path:
 
 
 def _is_root(path: Path) -> bool:
-    if path.name.lower() == "bdd100k" and not path.exists():
-        return True
     labelled = any(_release(path, split).exists() for split in ("train", "val"))
     return labelled or (path / "images/100k").is_dir() or (path.name.lower() == "bdd100k" and not holds(path, ""))
 
@@ -112,28 +110,25 @@ def _labels_and_split(source: Source) -> tuple[Path, str]:
     return source.path, source.split or (named[0] if named else source.path.stem)
 
 
-def _image_folders(source: Source) -> list[Path]:
+def _image_folder(source: Source) -> Path:
     if source.images:
-        return [source.images]
+        return source.images
     labels, split = _labels_and_split(source)
     roots = list(labels.parents)[:4]
     home = next((root.parent for root in roots if root.name == "labels"), labels.parent)
-    usual = [root / inner / split for root in (home, *roots) for inner in ("images/100k", "100k", "images")]
-    # The two archives of 2018 each unpack into a folder of their own.
-    unpacked = [root / "bdd100k/bdd100k/images/100k" / split for root in roots]
-    plain = [home / "images", labels.parent / "images", labels.parent / "data", labels.parent, labels]
-    holding = [f for f in (*usual, *unpacked, *plain) if f.is_dir() and any(is_image(p.name) for p in f.iterdir())]
-    return list(dict.fromkeys(holding)) or usual[:1]
+    usual = [root / inner / split for root in (home, *roots) for inner in ("images/100k", "100k")]
+    plain = [labels, home / "images" / split, home / "images", labels.parent / "data", labels.parent]
+    return next(filter(holds_images, (*usual, *plain)), usual[0])
 
 
 def pieces(source: Source) -> dict[str, Path]:
-    return {"label file": _labels_and_split(source)[0], "image folder": first_existing(_image_folders(source))}
+    return {"label file": _labels_and_split(source)[0], "image folder": _image_folder(source)}
 
 
 def images(source: Source) -> list[Path]:
     if source.timeofday:
         raise InputError(f"{source.path}: `timeofday` needs labels, which are never opened for an unlabelled domain.")
-    return list_images(pieces(source)["image folder"])
+    return list_images(_image_folder(source))
 
 
 def _frames(labels: Path, files: Files, found: Annotations) -> Iterator[tuple[str, _Frame]]:
@@ -159,7 +154,7 @@ def read(source: Source, files: Files, found: Annotations) -> None:
     found.split = ", ".join(filter(None, (split, source.timeofday)))
     for name in _CLASSES:
         found.declare(name)
-    folder = _image_folders(source)[0]
+    folder = _image_folder(source)
     listed: set[Path] = set()
     times: set[str] = set()
     for place, frame in _frames(labels, files, found):
@@ -181,7 +176,9 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         for image in files.images(folder):
             if image not in listed:
                 found.warn("images have no entry in the label file, and are left out", image)
-    _keep_one_naming(found)
+    of_2018 = labels.is_dir() or labels.name.startswith("bdd100k_labels")
+    if of_2018 or any(name in found.classes for name in _NAMES_OF_2018.values()):
+        _use_names_of_2018(found)
 
 
 def _add_boxes(image: int, frame: _Frame, found: Annotations) -> None:
@@ -195,10 +192,7 @@ def _add_boxes(image: int, frame: _Frame, found: Annotations) -> None:
         found.add_box(image, region or name, (box.x1, box.y1, box.x2, box.y2), kind)
 
 
-def _keep_one_naming(found: Annotations) -> None:
-    """A file with the names of 2018 declares those in place of the later ones."""
-    if not any(name in found.classes for name in _NAMES_OF_2018.values()):
-        return
+def _use_names_of_2018(found: Annotations) -> None:
     rows, renamed = found.boxes(), dict[str, int]()
     for name, label in found.classes.items():
         kept = renamed.setdefault(_NAMES_OF_2018.get(name, name), label)

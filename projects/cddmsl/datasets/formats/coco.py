@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, holds
+from cddmsl.datasets.formats.files import Files, holds, holds_images
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.images import list_images
 from cddmsl.datasets.records import Kind
@@ -90,10 +90,8 @@ def pieces(source: Source) -> dict[str, Path]:
 
 
 def images(source: Source) -> list[Path]:
-    folder = source.images or source.path
-    if not folder.is_dir():
-        raise InputError(f"{source.path}: labels of an unlabelled domain are never opened. Name its image folder.")
-    return list_images(folder)
+    folders = _image_folders(source)
+    return list_images(next(filter(holds_images, folders), folders[0]))
 
 
 def _key(identifier: _Id) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, walk
+from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, sift, walk
 from cddmsl.errors import InputError
 
-MAX_JSON_BYTES = 4 << 30
+MAX_JSON_BYTES = 2 << 30
 MAX_TEXT_BYTES = 64 << 20
 _SAMPLED_NAMES = 20
 
@@ -28,19 +28,28 @@ def stamp(path: str) -> int:
 
 def child(folder: Path, *names: str) -> Path:
     """The first of `names` that the folder holds, in any letter case; else the first name."""
-    entries = {fold(entry.name): entry for entry in folder.iterdir() if entry.is_dir()} if folder.is_dir() else {}
-    return next((entries[fold(name)] for name in names if fold(name) in entries), folder / names[0])
+    entries = {entry.lower(): entry for entry in _names(folder)}
+    return folder / next((entries[name.lower()] for name in names if name.lower() in entries), names[0])
 
 
 def holds(folder: Path, suffix: str) -> list[Path]:
     """The folder's own visible files with that suffix, in any letter case."""
+    return [folder / name for name in _names(folder) if name.lower().endswith(suffix)]
+
+
+def holds_images(folder: Path) -> bool:
+    return any(map(is_image, _names(folder)))
+
+
+def _names(folder: Path) -> list[str]:
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (far faster on 100,000 entries)
-    return [folder / name for name in sorted(names) if name.lower().endswith(suffix) and not name.startswith(".")]
+    return sorted(name for name in names if not name.startswith("."))
 
 
 class Files:
     def __init__(self) -> None:
         self.stamps: dict[str, int] = {}
+        self.unread: list[Path] = []
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def watch(self, path: Path) -> Path:
@@ -52,8 +61,9 @@ class Files:
 
     def images(self, folder: Path) -> list[Path]:
         """As `list_images`."""
-        listed = [(self.watch(parent), names) for parent, names in walk(folder)]
-        return sorted(parent / name for parent, names in listed for name in names if is_image(name))
+        images, unread = sift((self.watch(parent), names) for parent, names in walk(folder))
+        self.unread += unread
+        return images
 
     def listing(self, folder: Path) -> dict[str, list[str]]:
         """The names in a folder, by folded stem."""
@@ -141,3 +151,5 @@ class Files:
             raise InputError(f"{path}: is not valid UTF-8 JSON: {error}. Export or download it again.") from None
         except RecursionError:
             raise InputError(f"{path}: is nested too deeply to be a label file.") from None
+        except MemoryError:
+            raise InputError(f"{path}: has more entries than fit in memory. Split it.") from None

@@ -133,6 +133,8 @@ def read(source: Source, files: Files, found: Annotations) -> None:
             if not (file := files.find(folders[image.parent], f"{image.stem}.txt", (".txt",))):
                 found.warn("images have no label file, and count as images without objects", image)
                 continue
+            if file in used:
+                raise InputError(f"{file}: could belong to {image.name} or another image with that stem. Keep one.")
             used.add(file)
             for position, line in enumerate(files.text(file).splitlines(), 1):
                 if words := line.partition("#")[0].split():
