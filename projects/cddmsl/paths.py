@@ -19,8 +19,16 @@ def data_root() -> Path:
 
 
 def data_path(path: str | Path) -> Path:
-    """Resolve a path from a config: a relative one lies under the data root."""
-    return data_root() / Path(path).expanduser()
+    """Resolve a path from a config: a relative one lies under the data root, unless only the current folder has it."""
+    given = Path(path).expanduser()
+    rooted = data_root() / given
+    return given.absolute() if given.exists() and not rooted.exists() else rooted
+
+
+def missing_file(path: Path, content: str, source: str | None = None) -> list[str]:
+    """No line if `path` exists. Otherwise one that says what goes there, and who publishes it."""
+    origin = f" Get them from {source.rstrip('.')}." if source else ""
+    return [] if path.exists() else [f"{path}: is missing. The {content} go there.{origin}"]
 
 
 def cache_folder() -> Path:

@@ -16,10 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        try:
-            module = import_module(f"cddmsl.cli.{name.replace('-', '_')}")
-        except ModuleNotFoundError:
-            continue
+        module = import_module(f"cddmsl.cli.{name.replace('-', '_')}")
         about = module.__doc__ or ""
         command = commands.add_parser(
             name, help=about.splitlines()[0], description=about, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -30,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return args.run(args) or 0
     except (InputError, OSError) as error:
-        print(f"cddmsl {args.command}: {error}", file=sys.stderr)
+        # torch puts a loader worker's traceback in front of the message.
+        message = str(error).rpartition("cddmsl.errors.InputError: ")[2].rstrip()
+        print(f"cddmsl {args.command}: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,0 +1,138 @@
+"""Mapper pre-training as a runner job, set up from a detector config's `mapper` section."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmdet.registry import MODELS
+from mmengine import Config, dist
+from mmengine.logging import print_log
+from mmengine.registry import init_default_scope
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from cddmsl.captioning.captions import LABELS, Captioned, Captions, from_labels, read_captions
+from cddmsl.captioning.clipcap import ClipCap
+from cddmsl.captioning.embeddings import embed_images
+from cddmsl.datasets.names import ClassList
+from cddmsl.datasets.pairs import switched_on
+from cddmsl.datasets.sampler import Draw
+from cddmsl.datasets.sets import load_training_sets
+from cddmsl.engine import checkpoints, preflight
+from cddmsl.engine.launch import choose_device
+from cddmsl.engine.runner import StepRunner
+from cddmsl.engine.trial import STEPS_PER_STAGE, TEST_IMAGES
+from cddmsl.errors import InputError
+from cddmsl.paths import data_path
+from cddmsl.weights import clipcap
+from cddmsl.weights.files import fingerprint
+
+_LENGTH_GROUPS = 4
+_SCORED_TOGETHER = 32
+
+
+class CaptionDataset(Dataset):
+    """One item for each caption. Row i of `embeddings` belongs to image i of `captioned`."""
+
+    def __init__(self, captioned: Captioned, embeddings: Tensor) -> None:
+        self.embeddings = embeddings
+        self.items = [(row, text) for row, texts in enumerate(captioned.values()) for text in texts]
+        # Batches of like length waste less on padding.
+        lengths = np.array([len(text.split()) for _, text in self.items])
+        self.groups = lengths.argsort(kind="stable").argsort() * _LENGTH_GROUPS // len(lengths)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, draw: Draw) -> dict:
+        row, text = self.items[draw.item]
+        return {"embedding": self.embeddings[row], "caption": text}
+
+
+def train_mapper(cfg: Config, out: Path, resume: bool = False) -> dict[str, float]:
+    """Train the mapper of a derived detector config and save it as `out`. Returns the held-out losses."""
+    if absent := preflight.missing_encoder(cfg) + preflight.missing_captions(cfg):
+        raise InputError(*absent)
+    init_default_scope("mmdet")
+    train, held_out, absent_images = _captions(cfg)
+    job = cfg.mapper
+    if cfg.get("trial"):
+        train, held_out = (dict(list(part.items())[:TEST_IMAGES]) for part in (train, held_out))
+        job.train_cfg.max_iters, job.train_dataloader.batch_size = STEPS_PER_STAGE, dist.get_world_size()
+    print_log(
+        f"Mapper: {sum(map(len, train.values())):,} captions of {len(train):,} images; {len(held_out)} images held "
+        f"out; {absent_images} left out as absent from the disk.",
+        "current",
+    )
+    embeddings, encoder = _embeddings(cfg, [*train, *held_out])
+    size = {"embed_dim": embeddings.shape[1], "width": cfg.model.v2l.get("width", 768)}
+    settings = {
+        **{key: value for key, value in job.items() if key != "captions"},
+        "model": {**job.model, **size, "precision": cfg.model.get("precision", "auto")},
+        "work_dir": str(out.with_suffix("")),
+        "default_hooks": {name: cfg.default_hooks[name] for name in ("logger", "checkpoint")},
+        **{key: cfg[key] for key in ("default_scope", "env_cfg", "randomness", "log_processor", "log_level")},
+        "launcher": cfg.get("launcher", "none"),
+        "trial": cfg.get("trial"),
+        "resume": resume,
+        "encoder": encoder,
+        "experiment_name": "mapper",
+    }
+    runner = MapperRunner.from_cfg(Config(settings))
+    runner.set_dataset(CaptionDataset(train, embeddings[: len(train)]))
+    runner.refuse_to_overwrite()
+    runner.train()
+    losses = held_out_losses(runner.bare_model, CaptionDataset(held_out, embeddings[len(train) :]))
+    if dist.is_main_process():
+        checkpoints.save(out, clipcap.published_names(runner.bare_model.mapper), {"encoder": encoder, **losses})
+    dist.barrier()
+    runner.logger.info(
+        f"Loss on held-out captions: {losses['right_image']:.3f} with the right image, {losses['wrong_image']:.3f} "
+        f"with a wrong one. The mapper is {out}."
+    )
+    return losses
+
+
+class MapperRunner(StepRunner):
+    def set_dataset(self, dataset: CaptionDataset) -> None:
+        self._train_dataloader = {**self._train_dataloader, "dataset": dataset}
+
+    def dump_config(self) -> None:
+        """The job has no config file of its own."""
+
+    def recipe(self) -> dict:
+        return {"the encoder": self.cfg.encoder, "the number of captions": len(self.train_dataloader.dataset)} | {
+            f"mapper.{key}": value for key, value in super().recipe().items()
+        }
+
+
+@torch.no_grad()
+def held_out_losses(model: ClipCap, captions: CaptionDataset) -> dict[str, float]:
+    """Nats per token. A mapper that has learned more than the style of captions does better with the right image."""
+    model.eval()
+    embeddings = captions.embeddings.to(model.mapper.prefix_const.device)
+    items = sorted(captions.items, key=lambda item: len(item[1]))
+    batches = [items[start : start + _SCORED_TOGETHER] for start in range(0, len(items), _SCORED_TOGETHER)]
+    losses = {}
+    for name, shown in (("right_image", embeddings), ("wrong_image", embeddings.roll(len(embeddings) // 2, 0))):
+        tokens = [model.token_losses(shown[[row for row, _ in b]], [text for _, text in b]) for b in batches]
+        losses[name] = torch.cat(tokens).mean().item()
+    return losses
+
+
+def _captions(cfg: Config) -> Captions:
+    spec = cfg.mapper.captions
+    if spec.path != LABELS:
+        return read_captions(data_path(spec.path), data_path(spec.images) if spec.get("images") else None)
+    dataset = cfg.train_dataloader.dataset
+    return from_labels(
+        load_training_sets(switched_on(dataset.labelled), ClassList(dataset.classes, dataset.aliases)).values()
+    )
+
+
+def _embeddings(cfg: Config, images: list[Path]) -> tuple[Tensor, str]:
+    """The images through the detector's initial encoder, and that encoder's fingerprint."""
+    model = MODELS.build({**cfg.model, "objectives": None}).to(choose_device()).eval()
+    model.detector.load_encoder()
+    workers = cfg.train_dataloader.get("num_workers", 0)
+    return embed_images(model, images, workers), fingerprint(model.detector.encoder)

@@ -1,0 +1,48 @@
+"""Score a checkpoint on each test domain, and write metrics.json in the work folder.
+
+  cddmsl test configs/cddmsl_city_foggy.py work_dirs/cddmsl_city_foggy/iter_30000.pth --domains foggy
+  cddmsl test my_config.py iter_3000.pth --test night=night/instances.json
+"""
+
+import argparse
+from pathlib import Path
+
+from cddmsl.cli.options import add_job_arguments, start_job
+from cddmsl.errors import InputError
+
+
+def _named_set(text: str) -> tuple[str, dict]:
+    name, _, path = text.partition("=")
+    if not (name and path):
+        raise argparse.ArgumentTypeError(f"expected NAME=SET, not {text!r}")
+    return name, {"path": str(Path(path).expanduser().absolute())}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+    parser.add_argument("checkpoint", metavar="CKPT")
+    parser.add_argument("--domains", nargs="+", metavar="NAME", help="score only these")
+    parser.add_argument(
+        "--test", nargs="+", action="extend", type=_named_set, default=[], metavar="NAME=SET", help="add test domains"
+    )
+    parser.add_argument("--show-dir", help="save each image with its detections, in this folder of the log folder")
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = start_job(args)
+    from mmdet.registry import RUNNERS
+
+    from cddmsl.engine.preflight import absent_domains
+
+    added = dict(args.test)
+    domains = {name: spec for name, spec in cfg.test_dataloader.dataset.domains.items() if spec} | added
+    if unknown := [name for name in args.domains or () if name not in domains]:
+        raise InputError(f"There is no test domain {unknown[0]!r}. Choose from {', '.join(domains)}.")
+    asked = [*(args.domains or ()), *added]
+    cfg.test_dataloader.dataset.domains = {name: domains[name] for name in (asked if args.domains else domains)}
+    if absent := [line for name, lines in absent_domains(cfg).items() if name in asked for line in lines]:
+        raise InputError(*absent)
+    if args.show_dir:
+        cfg.default_hooks.visualization.update(draw=True, test_out_dir=args.show_dir)
+    cfg.load_from = args.checkpoint
+    RUNNERS.build(cfg).test()

@@ -1,0 +1,30 @@
+"""Train a detector, then score it on the config's test domains.
+
+  cddmsl train configs/cddmsl_photo_art.py
+  cddmsl train configs/cddmsl_city_foggy.py --trial
+"""
+
+import argparse
+
+from cddmsl.cli.options import add_job_arguments, start_job
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser)
+    parser.add_argument("--resume", nargs="?", const="auto", metavar="CKPT", help="go on from CKPT, or the newest one")
+    parser.add_argument("--trial", action="store_true", help="two steps of each stage; prints memory and duration")
+    parser.add_argument("--amp", dest="precision", action="store_const", const="auto", help="same as --precision auto")
+    parser.add_argument("--auto-scale-lr", action="store_true", help="scale the rate with a changed total batch")
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = start_job(args, "_trial" if args.trial else "")
+    from cddmsl.engine import jobs, trial
+
+    if args.resume:
+        cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
+    if args.auto_scale_lr:
+        cfg.auto_scale_lr.enable = True
+    if args.trial:
+        trial.shorten(cfg)
+    jobs.train(cfg)

@@ -1,0 +1,146 @@
+"""Where a labelled image's twin comes from: a folder, or a styliser and unlabelled images."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from mmdet.registry import DATASETS, TRANSFORMS
+
+from cddmsl.datasets import sets
+from cddmsl.datasets.images import decode, image_size, list_images
+from cddmsl.datasets.records import Record
+from cddmsl.errors import InputError
+from cddmsl.paths import data_path, missing_file
+
+_ROUNDING = 4  # CycleGAN rounds each side to a multiple of this.
+
+
+class Twins(ABC):
+    """One unlabelled domain. The constructor opens no file.
+
+    Attributes:
+        images: The domain's files that training reads. Set by `prepare`.
+    """
+
+    images: Sequence[Path] = ()
+
+    @abstractmethod
+    def missing(self) -> list[str]:
+        """What is absent from the disk, and where to get it."""
+
+    @abstractmethod
+    def prepare(self, records: Sequence[Record]) -> None:
+        """Raise an `InputError` unless every record will get a twin."""
+
+    @abstractmethod
+    def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The twin of `image`, the record's decoded picture: (H, W, 3) uint8 BGR, of the same size."""
+
+
+@DATASETS.register_module()
+class FolderTwins(Twins):
+    """Twins made beforehand, found by name in `path` or below it: the source's stem, then `suffix`.
+
+    Args:
+        resize: Stretch twins of any size. Right only if they show the whole source, since a crop cannot be undone.
+        source: Who publishes the folder, for the message when it is absent.
+    """
+
+    def __init__(self, path: str, suffix: str = "", resize: bool = False, exif: bool = True, source: str = "") -> None:
+        self.folder, self.suffix, self.resize, self.exif, self.source = data_path(path), suffix, resize, exif, source
+
+    def missing(self) -> list[str]:
+        return missing_file(self.folder, "twins", self.source)
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        by_stem = defaultdict(list)
+        for file in list_images(self.folder):
+            by_stem[file.stem.casefold()].append(file)
+        self._files: dict[Path, Path] = {}
+        owners: dict[Path, Path] = {}
+        problems, unpaired = [], []
+        for source in dict.fromkeys(record.image for record in records):
+            match _nearest(source, by_stem[(source.stem + self.suffix).casefold()]):
+                case []:
+                    unpaired.append(source)
+                case [file] if file in owners:
+                    problems.append(f"{file} fits both {owners[file]} and {source}. Mirror their folders, or rename one.")
+                case [file]:
+                    self._files[source], owners[file] = file, source
+                case files:
+                    problems.append(f"{source} has several twins: {', '.join(map(str, files))}. Keep one.")
+        if unpaired:
+            problems.append(
+                f"{self.folder} has no twin for {len(unpaired)} of {len(records)} labelled images. {unpaired[0]}, for one, "
+                f"needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix` (now {self.suffix!r})."
+            )
+        with ThreadPoolExecutor() as threads:
+            problems += filter(None, threads.map(self._misfit, (r for r in records if r.image in self._files)))
+        self.images = list(owners)
+        if problems:
+            raise InputError(*problems)
+
+    def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        twin = decode(self._files[record.image], self.exif)
+        return twin if twin.shape == image.shape else cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+
+    def _misfit(self, record: Record) -> str | None:
+        file = self._files[record.image]
+        if file.samefile(record.image):
+            return f"{file} would be its own twin. Correct the twins' `path` or `suffix`."
+        try:
+            size = image_size(file, self.exif)
+            # An annotated size can be wrong, so the picture has the last word.
+            if self.resize or _alike(size, record.size) or _alike(size, wanted := image_size(record.image, self.exif)):
+                return None
+        except InputError as error:
+            return str(error)
+        return (
+            f"{file} is {size[0]}x{size[1]}, but its source is {wanted[0]}x{wanted[1]}. Make twins at the source's size, "
+            "or set resize=True if they are stretched and neither cropped nor rotated."
+        )
+
+
+def _alike(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    return all(abs(a - b) < _ROUNDING for a, b in zip(one, other, strict=True))
+
+
+def _nearest(source: Path, files: Sequence[Path]) -> list[Path]:
+    """Of equally named files, those whose folders end most like the source's."""
+    shared = [len(commonprefix([source.parent.parts[::-1], file.parent.parts[::-1]])) for file in files]
+    return [file for file, length in zip(files, shared, strict=True) if length == max(shared)]
+
+
+@DATASETS.register_module()
+class StyledTwins(Twins):
+    """Twins made while loading, each in the look of one random unlabelled image.
+
+    Args:
+        stylisers: Applied one after another.
+        unlabelled: `path` and the other keys of a set. No label of it is opened.
+    """
+
+    def __init__(
+        self,
+        stylisers: Sequence[Mapping] = ({"type": "ColourTransfer"}, {"type": "DetailTransfer"}),
+        **unlabelled: Any,
+    ) -> None:
+        self.stylisers, self.unlabelled = [TRANSFORMS.build(dict(styliser)) for styliser in stylisers], unlabelled
+
+    def missing(self) -> list[str]:
+        return missing_file(data_path(self.unlabelled["path"]), "unlabelled images", self.unlabelled.get("source"))
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        self.images = sets.unlabelled_images(self.unlabelled)
+
+    def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        style = decode(self.images[rng.integers(len(self.images))], self.unlabelled.get("exif", True))
+        for styliser in self.stylisers:
+            image = styliser(image, style)
+        return image

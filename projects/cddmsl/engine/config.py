@@ -1,0 +1,55 @@
+"""Reading a config, and the values that follow from it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from cddmsl.datasets.pairs import switched_on
+from cddmsl.errors import InputError
+from cddmsl.models.cddmsl import class_names
+
+
+def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    try:
+        cfg = Config.fromfile(path)
+        cfg.merge_from_dict(dict(options or {}))
+    except Exception as error:  # A config is a program, and can raise anything.
+        raise InputError(f"The config {path} cannot be read: {error}") from error
+    if "model" not in cfg:
+        raise InputError(f"{path} has no `model`. Inherit one of the configs in configs/ with `_base_`.")
+    return cfg
+
+
+def derive(cfg: Config) -> None:
+    """Hand the model's classes and the stage lengths to the parts that need them, after every override."""
+    names = {"classes": list(class_names(cfg.model.get("classes"))), "aliases": cfg.model.get("aliases")}
+    for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        if cfg.get(loader):
+            cfg[loader].dataset.update(names)
+    if cfg.get("train_dataloader"):
+        burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
+        if not 0 <= burn_in <= total:
+            raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
+        cfg.train_dataloader.dataset.twins_from = burn_in
+        if not switched_on(cfg.model.get("objectives")):
+            cfg.train_dataloader.dataset.twins = None
+    if cfg.get("work_dir"):
+        if isinstance(cfg.get("test_evaluator"), Mapping):
+            cfg.test_evaluator.out_dir = cfg.work_dir
+        if uses_own_mapper(cfg) and own_mapper(cfg).exists():
+            cfg.model.v2l.checkpoint = str(own_mapper(cfg))
+
+
+def uses_mapper(cfg: Config) -> bool:
+    return bool(cfg.model.get("v2l") and switched_on(cfg.model.get("objectives")))
+
+
+def uses_own_mapper(cfg: Config) -> bool:
+    """Whether the run takes the mapper that `cddmsl train-mapper` leaves in its work folder."""
+    return uses_mapper(cfg) and not cfg.model.v2l.get("checkpoint")
+
+
+def own_mapper(cfg: Config) -> Path:
+    return Path(cfg.work_dir, "mapper_trial.pth" if cfg.get("trial") else "mapper.pth").absolute()

@@ -1,0 +1,41 @@
+"""Whole jobs, as the commands run them."""
+
+from pathlib import Path
+
+from mmdet.registry import MODELS, RUNNERS
+from mmengine import Config
+from mmengine.registry import init_default_scope
+
+from cddmsl.captioning.training import train_mapper
+from cddmsl.engine import checkpoints, preflight
+from cddmsl.engine.config import derive, own_mapper, read_config, uses_own_mapper
+from cddmsl.engine.detection import detector_meta
+from cddmsl.errors import InputError
+from cddmsl.paths import CONFIGS
+from cddmsl.weights.authors import load_detector
+
+
+def train(cfg: Config) -> dict[str, float]:
+    """Train the run's own mapper if it lacks one, train the detector, and score the test domains that are present."""
+    derive(cfg)
+    preflight.require_training_files(cfg, can_train_mapper=True)
+    if uses_own_mapper(cfg):
+        # Bad data should not wait for the mapper to be found.
+        if problems := preflight.audit_config(cfg).problems:
+            raise InputError(*problems)
+        train_mapper(cfg, own_mapper(cfg), resume=not cfg.get("trial"))
+    runner = RUNNERS.build(cfg)
+    runner.train()
+    return runner.test() if runner.can_test() else {}
+
+
+def convert(file: Path, classes: str | list[str], out: Path) -> None:
+    """Save one of the authors' detectors as a checkpoint of this project."""
+    if out.exists():
+        raise InputError(f"{out} exists. Remove it, or choose another --out.")
+    cfg = read_config(CONFIGS / "_base_" / "converted.py", {"model.classes": classes})
+    derive(cfg)
+    init_default_scope("mmdet")
+    model = MODELS.build(cfg.model)
+    load_detector(model.detector.backbone, model.detector.rpn_head, model.detector.roi_head, file)
+    checkpoints.save(out, model.state_dict(), detector_meta(cfg, model.classes))

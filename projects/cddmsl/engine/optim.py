@@ -1,0 +1,77 @@
+"""The optimiser step and the learning-rate schedule."""
+
+from typing import Any
+
+import torch
+from mmdet.registry import OPTIM_WRAPPERS, PARAM_SCHEDULERS
+from mmengine.optim import OptimWrapper
+from mmengine.optim.scheduler import _ParamScheduler
+from torch import Tensor
+
+from cddmsl.errors import InputError
+
+
+@OPTIM_WRAPPERS.register_module()
+class GuardedOptimWrapper(OptimWrapper):
+    """Skips a step whose gradient is not finite, and scales the loss in fp16.
+
+    Args:
+        clip_each: The largest norm of each tensor's gradient, as in Detectron2. `clip_grad` clips their joint norm.
+
+    Attributes:
+        skipped: The number of steps in a row, up to now, that were skipped.
+    """
+
+    def __init__(self, optimizer: torch.optim.Optimizer, clip_each: float | None = None, **settings: Any) -> None:
+        super().__init__(optimizer, **settings)
+        if self._accumulative_counts != 1:
+            raise InputError("Remove accumulative_counts: it would change the stages' lengths and the negatives.")
+        self.clip_each, self.skipped = clip_each, 0
+        self.scaler = torch.amp.GradScaler(enabled=False)
+
+    def scale_losses(self, device: torch.device) -> None:
+        self.scaler = torch.amp.GradScaler(device.type, init_scale=1024.0)
+
+    def backward(self, loss: Tensor, **kwargs: Any) -> None:
+        super().backward(self.scaler.scale(loss), **kwargs)
+
+    def step(self, **kwargs: Any) -> None:
+        self.scaler.unscale_(self.optimizer)
+        gradients = [p.grad for group in self.optimizer.param_groups for p in group["params"] if p.grad is not None]
+        norms = torch.stack(torch._foreach_norm(gradients))
+        if norms.isfinite().all():
+            if self.clip_each:
+                torch._foreach_mul_(gradients, (self.clip_each / (norms + 1e-6)).clamp(max=1).unbind())
+            super().step(**kwargs)
+            self.skipped = 0
+        else:
+            self.skipped += 1
+        self.scaler.update()
+
+    def state_dict(self) -> dict:
+        return super().state_dict() | {"scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state_dict: dict) -> None:
+        if scaler := state_dict.pop("scaler"):
+            self.scaler.load_state_dict(scaler)
+        super().load_state_dict(state_dict)
+
+
+@PARAM_SCHEDULERS.register_module()
+class LinearDecayLR(_ParamScheduler):
+    """A linear warm-up, and a linear fall to zero at the run's end, however long the run is.
+
+    Args:
+        hold: The share of the run before the fall begins.
+    """
+
+    def __init__(
+        self, optimizer: OptimWrapper, end: int, warmup_iters: int = 0, hold: float = 0.0, by_epoch: bool = False
+    ) -> None:
+        self.warmup_iters, self.hold = warmup_iters, hold
+        super().__init__(optimizer, "lr", end=end, by_epoch=by_epoch)
+
+    def _get_value(self) -> list[float]:
+        warm = min(1.0, (self.last_step + 1) / max(self.warmup_iters, 1))
+        left = min(1.0, (self.end - self.last_step) / max(self.end * (1 - self.hold), 1))
+        return [base * warm * left for base in self.base_values]

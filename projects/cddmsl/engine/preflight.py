@@ -1,0 +1,126 @@
+"""What is checked before step one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mmengine import Config
+from mmengine.registry import init_default_scope
+
+from cddmsl.captioning.captions import LABELS
+from cddmsl.datasets import sets
+from cddmsl.datasets.domains import DomainDataset, split_domain
+from cddmsl.datasets.leaks import shared_images
+from cddmsl.datasets.names import ClassList
+from cddmsl.datasets.pairs import build_twins, switched_on
+from cddmsl.datasets.sets import ImageSet
+from cddmsl.engine.config import derive, read_config, uses_mapper, uses_own_mapper
+from cddmsl.errors import InputError, collect_problems
+from cddmsl.paths import data_path, data_root, missing_file
+from cddmsl.weights.clip import OPENAI
+
+
+def absent_domains(cfg: Config) -> dict[str, list[str]]:
+    """For each test domain that is not on the disk, what is missing."""
+    domains = switched_on(cfg.test_dataloader.dataset.domains) if cfg.get("test_dataloader") else {}
+    return {name: lines for name, spec in domains.items() if (lines := sets.missing(split_domain(spec)[0]))}
+
+
+def missing_encoder(cfg: Config) -> list[str]:
+    pretrained = cfg.model.get("pretrained", OPENAI)
+    return [] if pretrained == OPENAI else _missing_weights(cfg, pretrained, "encoder's initial weights")
+
+
+def missing_captions(cfg: Config) -> list[str]:
+    captions = cfg.mapper.captions
+    if captions.path == LABELS:
+        return []
+    return missing_file(data_path(captions.path), "mapper's captions", captions.get("source"))
+
+
+def missing_for_training(cfg: Config, can_train_mapper: bool) -> list[str]:
+    dataset = cfg.train_dataloader.dataset
+    lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
+    lines += [line for twins in build_twins(dataset.get("twins")).values() for line in twins.missing()]
+    lines += missing_encoder(cfg)
+    if embeddings := cfg.model.get("class_embeddings"):
+        lines += _missing_weights(cfg, embeddings, "class embeddings")
+    train_one = f"`cddmsl train-mapper {cfg.filename or 'CONFIG'}`"
+    if uses_own_mapper(cfg):
+        untrained = [f"No mapper has been trained yet. Run {train_one} with the same --work-dir."]
+        lines += missing_captions(cfg) if can_train_mapper else untrained
+    elif uses_mapper(cfg):
+        mend = f" Or train one with {train_one}, and set model.v2l.checkpoint to the result."
+        lines += [line + mend for line in _missing_weights(cfg, cfg.model.v2l.checkpoint, "mapper's weights")]
+    return lines
+
+
+def require_training_files(cfg: Config, can_train_mapper: bool = False) -> None:
+    """One error for everything that is missing. Absent test domains are named in it, but never cause it."""
+    if lines := missing_for_training(cfg, can_train_mapper):
+        lines += [f"Only for testing on {name}: {line}" for name, own in absent_domains(cfg).items() for line in own]
+        lines[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+        raise InputError(*lines)
+
+
+def _missing_weights(cfg: Config, file: str, content: str) -> list[str]:
+    return missing_file(data_path(file), content, cfg.get("weight_sources", {}).get(Path(file).name))
+
+
+def leaks(training: Iterable[Path], test_sets: Mapping[str, ImageSet]) -> list[str]:
+    testing = [record.image for test_set in test_sets.values() for record in test_set.records]
+    return [
+        f"{seen} is trained on, but it is the same picture as the test image {tested}. Remove one of them."
+        for seen, tested in shared_images(training, testing)
+    ]
+
+
+@dataclass
+class Audit:
+    """Everything that a config reads, and all that is wrong with it. `images` are the unlabelled ones."""
+
+    sets: dict[str, ImageSet] = field(default_factory=dict)
+    images: list[Path] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def audit(config_path: Path) -> Audit:
+    cfg = read_config(config_path)
+    derive(cfg)
+    return audit_config(cfg)
+
+
+def audit_config(cfg: Config) -> Audit:
+    """The checks of training and testing, carried on past each problem."""
+    init_default_scope("mmdet")
+    found, dataset = Audit(), cfg.train_dataloader.dataset
+    classes, labelled = ClassList(dataset.classes, dataset.aliases), switched_on(dataset.labelled)
+    found.problems += missing_for_training(cfg, can_train_mapper=True)
+    with collect_problems(found.problems):
+        sets.load_training_sets(labelled, classes)
+    for name, spec in labelled.items():
+        with collect_problems(found.problems):
+            found.sets[f"labelled {name}"] = sets.inspect_set(spec, "train", classes)
+    records = [record for image_set in found.sets.values() for record in image_set.records]
+    for twins in build_twins(dataset.get("twins")).values():
+        if not twins.missing():
+            with collect_problems(found.problems):
+                twins.prepare(records)
+            found.images += twins.images
+
+    absent, test_sets = absent_domains(cfg), {}
+    found.warnings += [f"The test domain {name} will be skipped: {' '.join(lines)}" for name, lines in absent.items()]
+    testing = cfg.test_dataloader.dataset
+    for name, spec in switched_on(testing.domains).items():
+        if name not in absent:
+            with collect_problems(found.problems):
+                test_sets[f"test {name}"] = image_set = sets.inspect_set(split_domain(spec)[0], "test", classes)
+                if image_set.problems:
+                    raise InputError(*image_set.problems)
+                DomainDataset({name: spec}, testing.pipeline, testing.classes, testing.aliases)
+    found.sets |= test_sets
+    with collect_problems(found.problems):
+        found.problems += leaks([record.image for record in records] + found.images, test_sets)
+    found.problems = list(dict.fromkeys(found.problems))
+    return found

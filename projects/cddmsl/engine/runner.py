@@ -1,0 +1,148 @@
+"""What every job of this project needs from MMEngine's runner: any device, safe checkpoints, exact resuming."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import torch
+from mmengine import dist
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.optim import OptimWrapper
+from mmengine.runner import Runner
+from torch import nn
+
+from cddmsl.engine import checkpoints
+from cddmsl.engine.launch import choose_device, start_process_group
+from cddmsl.errors import InputError
+from cddmsl.weights.files import Tensors
+
+# Hundreds of lines that would bury the data summary. The log file keeps them.
+_LOG_FILE_ONLY = ("\n-----", "Config:", "Hooks will be", "paramwise_options", "detector.", '"FileClient"', '"HardDisk')
+
+
+class StepRunner(Runner):
+    """Runs a `StepLoop`. The model has a `compute_type`."""
+
+    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+        # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
+        super().__init__(*args, experiment_name=f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}", **kwargs)
+
+    @property
+    def bare_model(self) -> Any:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def setup_env(self, env_cfg: dict) -> None:
+        if self.distributed and not dist.is_distributed():
+            start_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        super().setup_env(env_cfg)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        for handler in logger.handlers:
+            if not isinstance(handler, logging.FileHandler):
+                handler.addFilter(lambda record: not record.getMessage().startswith(_LOG_FILE_ONLY))
+        return logger
+
+    def register_default_hooks(self, hooks: dict | None = None) -> None:
+        super().register_default_hooks({"sampler_seed": None, **(hooks or {})})  # `StepBatchSampler` needs no epoch.
+
+    def dump_config(self) -> None:
+        original = Path(self.cfg.filename or "")
+        if original.resolve() != Path(self.work_dir, original.name).resolve():  # Never over the user's own file.
+            super().dump_config()
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        device = choose_device()
+        model.to(device)
+        if not self.distributed:
+            return model
+        # Parts of the model rest in burn-in. Left without a gradient, they also escape weight decay and Adam's counts.
+        settings = {"broadcast_buffers": False, "find_unused_parameters": True, **(model_wrapper_cfg or {})}
+        return MMDistributedDataParallel(model, device_ids=[device] if device.type == "cuda" else None, **settings)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
+        built, model = super().build_optim_wrapper(optim_wrapper), self.bare_model
+        if model.compute_type == torch.float16:
+            built.scale_losses(next(model.parameters()).device)
+        self.logger.info(f"Training on {next(model.parameters()).device.type} in {model.compute_type}.")
+        return built
+
+    def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict | None = None) -> None:
+        if auto_scale_lr and auto_scale_lr.get("enable"):
+            for group in optim_wrapper.param_groups:
+                group["lr"] *= self.train_loop.sampler.total / auto_scale_lr["base_batch_size"]
+
+    def recipe(self) -> dict[str, Any]:
+        """The settings that a resumed run must share with its checkpoint."""
+        return {
+            "train_cfg.max_iters": self.cfg.train_cfg.max_iters,
+            "train_cfg.burn_in_iters": self.cfg.train_cfg.get("burn_in_iters"),
+            "train_dataloader.batch_size": self.cfg.train_dataloader.batch_size,
+            "optim_wrapper": self.cfg.optim_wrapper,
+            "param_scheduler": self.cfg.get("param_scheduler"),
+        }
+
+    def checkpoint_meta(self) -> dict[str, Any]:
+        return {"seed": self.seed, "recipe": self.recipe(), "trial": bool(self.cfg.get("trial"))}
+
+    @dist.master_only
+    def save_checkpoint(
+        self, out_dir: str, filename: str, *_: Any, save_optimizer: bool = True, meta: Mapping | None = None, **__: Any
+    ) -> None:
+        rest = {}
+        if save_optimizer:
+            schedulers = [scheduler.state_dict() for scheduler in self.param_schedulers or ()]
+            rest = {"optimizer": self.optim_wrapper.state_dict(), "param_schedulers": schedulers}
+        meta = {"iter": self.iter, **(meta or {}), **self.checkpoint_meta()}
+        checkpoints.save(Path(out_dir, filename), self.bare_model.state_dict(), meta, **rest)
+
+    def refuse_to_overwrite(self) -> None:
+        """A new run may replace the checkpoints of a trial, and no others."""
+        if dist.is_main_process():
+            earlier = [] if self._resume else checkpoints.in_folder(self.work_dir)
+            if earlier and not checkpoints.load(earlier[-1])["meta"].get("trial"):
+                raise InputError(
+                    f"{self.work_dir} holds another run, up to {earlier[-1].name}. "
+                    "Continue it with --resume, or choose another --work-dir."
+                )
+            for trial in earlier:
+                trial.unlink()
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded or not self._resume or self._load_from:
+            super().load_or_resume()
+            return
+        for path in reversed(found := checkpoints.in_folder(self.work_dir)):
+            try:
+                checkpoint = checkpoints.load(path)
+            except InputError as error:
+                self.logger.warning(f"{error} Trying the checkpoint before it.")
+            else:
+                self._continue_from(path, checkpoint)
+                return
+        if found:
+            raise InputError(f"No checkpoint in {self.work_dir} can be read. Choose another --work-dir to start again.")
+        self.logger.info(f"{self.work_dir} holds no checkpoint yet, so the run starts at step 1.")
+
+    def resume(self, filename: str, *_: Any, **__: Any) -> None:
+        self._continue_from(Path(filename), checkpoints.load(Path(filename)))
+
+    def _continue_from(self, path: Path, checkpoint: dict) -> None:
+        if "optimizer" not in checkpoint:
+            raise InputError(f"{path} has no optimiser state to resume from. Start from its weights with load_from.")
+        meta = checkpoint["meta"]
+        if changes := [
+            f"{key} is {value!r}, but {path} was trained with {meta['recipe'].get(key)!r}. Restore it, or start anew."
+            for key, value in checkpoints.plain(self.recipe()).items()
+            if value != meta["recipe"].get(key)
+        ]:
+            raise InputError(*changes)
+        Tensors.of(path, checkpoint).fill(self.bare_model)
+        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        for scheduler, state in zip(self.param_schedulers or (), checkpoint["param_schedulers"], strict=True):
+            scheduler.load_state_dict(state)
+        self.train_loop.iter, self._seed, self._has_loaded = meta["iter"], meta["seed"], True
+        self.logger.info(f"Resumed after step {self.iter}.")

@@ -1,0 +1,127 @@
+"""The two box heads: the paper's, and one for small data that leaves CLIP's embedding alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder, SamplingResult
+from mmdet.registry import MODELS
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.ops import batched_nms
+
+from cddmsl.models.backbone import CLIPResNet
+from cddmsl.models.precision import full_precision
+from cddmsl.models.region_encoder import Regions
+from cddmsl.models.text_classifier import TextClassifier, focal_loss
+
+
+class BoxHead(nn.Module):
+    """Losses and decoding. `forward` gives fp32 logits (R, classes + 1), background last, and deltas (R, classes, 4)."""
+
+    def __init__(
+        self,
+        backbone: CLIPResNet,
+        classes: int,
+        temperature: float = 0.01,
+        focal_gamma: float = 0.5,
+        background_weight: float = 0.2,
+    ) -> None:
+        super().__init__()
+        self.classes, self.focal_gamma, self.background_weight = classes, focal_gamma, background_weight
+        self.classifier = TextClassifier(classes, backbone.embed_dim, temperature)
+        self.coder = DeltaXYWHBBoxCoder(target_stds=(0.1, 0.1, 0.2, 0.2))
+
+    def loss(self, regions: Regions, sampled: Sequence[SamplingResult]) -> dict[str, Tensor]:
+        """`regions` holds each image's sampled positives, then its negatives."""
+        logits, deltas = self(regions)
+        labels = torch.cat([F.pad(s.pos_gt_labels, (0, len(s.neg_inds)), value=self.classes) for s in sampled])
+        wanted = [self.coder.encode(s.pos_priors, s.pos_gt_bboxes) for s in sampled]
+        targets = torch.cat([F.pad(t, (0, 0, 0, len(s.neg_inds))) for t, s in zip(wanted, sampled, strict=True)])
+        own_deltas = deltas[torch.arange(len(labels), device=labels.device), labels.clamp(max=self.classes - 1)]
+        errors = (own_deltas - targets).abs().sum(1) * (labels < self.classes)
+        return {
+            "loss_cls": focal_loss(logits, labels, self.focal_gamma, self.background_weight),
+            "loss_bbox": errors.sum() / max(len(labels), 1),
+        }
+
+    def predict(
+        self,
+        regions: Regions,
+        proposals: Tensor,
+        image_shape: tuple[int, int],
+        score_thr: float,
+        nms_iou: float,
+        max_per_img: int,
+    ) -> InstanceData:
+        """One image's detections, best first, in input pixels. `image_shape` is (height, width)."""
+        logits, deltas = self(regions)
+        scores = logits.softmax(1)[:, :-1]
+        region, labels = (scores > score_thr).nonzero(as_tuple=True)
+        scores = scores[region, labels]
+        boxes = self.coder.decode(proposals[region], deltas[region, labels], max_shape=image_shape)
+        kept = batched_nms(boxes, scores, labels, nms_iou)[:max_per_img]
+        return InstanceData(bboxes=boxes[kept], scores=scores[kept], labels=labels[kept])
+
+
+def _box_layer(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=0.001)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+@MODELS.register_module()
+class TextBoxHead(BoxHead):
+    """The paper's head. The embedding carries everything: class, background (a zero vector) and a box per class."""
+
+    def __init__(self, backbone: CLIPResNet, classes: int, **settings: Any) -> None:
+        super().__init__(backbone, classes, **settings)
+        self.box = _box_layer(backbone.embed_dim, 4 * classes)
+
+    def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
+        with full_precision(regions.embedding.device):
+            deltas = self.box(regions.embedding).unflatten(1, (self.classes, 4))
+        return F.pad(self.classifier(regions.embedding), (0, 1)), deltas
+
+
+@MODELS.register_module()
+class SplitBoxHead(BoxHead):
+    """The embedding only names the object. Whether there is one, and where, is read from `layer4`'s grid.
+
+    Args:
+        class_gain: The scale of a learned linear term on the class logits, which starts at zero.
+    """
+
+    def __init__(
+        self,
+        backbone: CLIPResNet,
+        classes: int,
+        channels: int = 64,
+        hidden: int = 512,
+        class_gain: float = 10.0,
+        **settings: Any,
+    ) -> None:
+        super().__init__(backbone, classes, **settings)
+        self.class_gain = class_gain
+        self.trunk = nn.Sequential(
+            nn.GroupNorm(32, backbone.grid_channels),
+            nn.Conv2d(backbone.grid_channels, channels, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(channels * backbone.grid_side**2, hidden),
+            nn.ReLU(),
+        )
+        self.objectness = nn.Linear(hidden, 1)
+        self.box = _box_layer(hidden, 4)
+        self.correction = nn.Linear(backbone.embed_dim, classes, bias=False)
+        nn.init.zeros_(self.correction.weight)
+
+    def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
+        hidden = self.trunk(regions.grid).float()
+        with full_precision(hidden.device):
+            correction = self.class_gain * self.correction(F.normalize(regions.embedding))
+            names = (self.classifier(regions.embedding) + correction).log_softmax(1)
+            logits = F.pad(names + self.objectness(hidden), (0, 1))
+            return logits, self.box(hidden)[:, None].expand(-1, self.classes, -1)

@@ -1,0 +1,55 @@
+"""All that the wrapper and the objectives may know about a detector."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from mmdet.structures import SampleList
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+Features = TypeVar("Features")
+
+
+class ImageEncoder(nn.Module, ABC):
+    input_size: int
+    embed_dim: int
+
+    @abstractmethod
+    def embed(self, images: Tensor) -> Tensor:
+        """Normalised RGB (N, 3, input_size, input_size) -> (N, embed_dim)."""
+
+
+class Detector(nn.Module, ABC, Generic[Features]):
+    """Images are normalised RGB (N, 3, H, W). Boxes are `x1 y1 x2 y2` in those images' pixels."""
+
+    encoder_frozen = False  # Set by the wrapper for each step.
+
+    @property
+    @abstractmethod
+    def encoder(self) -> ImageEncoder:
+        """The module that embeds whole images. It shares its weights with the detector."""
+
+    @abstractmethod
+    def load_encoder(self) -> None:
+        """Give the encoder its pretrained weights. Only this method and the next open files."""
+
+    @abstractmethod
+    def load_class_embeddings(self) -> None:
+        """Give the classifier the embeddings of the class names."""
+
+    @abstractmethod
+    def features(self, images: Tensor) -> Features:
+        """One view's features, to be passed to the methods below."""
+
+    @abstractmethod
+    def loss(self, features: Features, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The detection losses, and each image's (P, 4) proposals."""
+
+    @abstractmethod
+    def embed_regions(self, features: Features, boxes: Sequence[Tensor]) -> Tensor:
+        """Each image's (R_i, 4) boxes -> (sum of R_i, embed_dim)."""
+
+    @abstractmethod
+    def predict(self, features: Features, samples: SampleList) -> list[InstanceData]:
+        """Each image's `bboxes`, `scores` and `labels`."""

@@ -1,0 +1,55 @@
+"""Prediction on files and folders."""
+
+import json
+from collections.abc import Sequence
+from os.path import commonpath
+from pathlib import Path
+
+from rich.progress import track
+
+from cddmsl.datasets.images import decode, list_images
+from cddmsl.errors import InputError, collect_problems
+from cddmsl.paths import written_whole
+from cddmsl.prediction.drawing import draw
+from cddmsl.prediction.predictor import Predictor
+
+
+def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path) -> int:
+    """Write a drawn copy of each image and `detections.json`. Bad files are reported after the rest is done."""
+    problems: list[str] = []
+    results = []
+    drawn_names = _drawn_names(_images(inputs, out, problems), out)
+    try:
+        for image, drawn in track(drawn_names.items(), "Predicting", transient=True):
+            with collect_problems(problems):
+                pixels = decode(image)
+                found = predictor(pixels)
+                results.append({"image": str(image), **found._asdict()})
+                drawn.parent.mkdir(parents=True, exist_ok=True)
+                draw(pixels, found, predictor.classes).save(drawn, quality=92)
+    finally:
+        if results:
+            with written_whole(out / "detections.json") as partial:
+                partial.write_text(json.dumps(results))
+    if problems:
+        raise InputError(*problems)
+    return len(results)
+
+
+def _images(inputs: Sequence[Path], out: Path, problems: list[str]) -> list[Path]:
+    images, results = [], out.resolve()
+    for given in inputs:
+        if given.resolve().is_relative_to(results):
+            raise InputError(f"{given} lies in the output folder, where it could be overwritten. Choose another --out.")
+        found = [given] if not given.is_dir() else [f for f in list_images(given) if results not in f.resolve().parents]
+        if not found:
+            problems.append(f"{given} holds no image.")
+        images += found
+    return images
+
+
+def _drawn_names(images: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """The images keep their folders below the deepest one that they share, so equal names stay apart."""
+    places = {image: image.parent.resolve() / image.name for image in images}
+    root = commonpath([place.parent for place in places.values()] or [out])
+    return {image: out / place.relative_to(root) for image, place in places.items()}

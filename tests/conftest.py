@@ -1,0 +1,45 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    # The hub's cache would follow XDG_CACHE_HOME, and CLIP should be downloaded only once.
+    from huggingface_hub.constants import HF_HOME
+
+    os.environ.update(HF_HOME=HF_HOME, XDG_CACHE_HOME=cache.name)
+    os.environ.pop("CDDMSL_DATA", None)
+
+
+@pytest.fixture(scope="session")
+def tiny_tree(tmp_path_factory):
+    import tiny
+
+    return tiny.write_tree(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture
+def data(tiny_tree, monkeypatch):
+    """The data folder of every shipped config, with tiny weights. Tests must not change it."""
+    monkeypatch.setenv("CDDMSL_DATA", str(tiny_tree))
+    return tiny_tree
+
+
+@pytest.fixture(scope="session")
+def trained(tiny_tree, tmp_path_factory):
+    """The work folder of a finished tiny run of the weather config."""
+    import tiny
+
+    work = tmp_path_factory.mktemp("trained")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CDDMSL_DATA", str(tiny_tree))
+        assert tiny.command("train", tiny.CITY, "--work-dir", work, options={"default_hooks.checkpoint.interval": 1,
+            "default_hooks.checkpoint.max_keep_ckpts": -1}) == 0
+    return work

@@ -1,0 +1,176 @@
+"""The tiny preset: narrow networks in the published file formats, and a few small images for every config."""
+
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import open_clip
+import torch
+from mmdet.registry import MODELS
+from mmengine.registry import init_default_scope
+from tokenizers import ByteLevelBPETokenizer
+from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+
+import layouts
+from cddmsl.cli.main import main
+from cddmsl.datasets.names import PRESETS
+from cddmsl.engine.config import read_config
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+CITY, ART = ROOT / "configs/cddmsl_city_foggy.py", ROOT / "configs/cddmsl_photo_art.py"
+ENCODER, MAPPER = "weights/regionclip_pretrained-cc_rn50.pth", "weights/transformers_pretrained_RegionCLIP.pt"
+BACKBONE = dict(depths=[1, 1, 1, 2], width=8, embed_dim=24, input_size=64)
+WIDTH = 32
+NETWORKS = {
+    **{f"model.backbone.{key}": value for key, value in BACKBONE.items()},
+    "model.pretrained": ENCODER,
+    "model.precision": "fp32",
+    "model.rpn_head.feat_channels": 16,
+    "model.v2l.width": WIDTH,
+    "model.train_cfg.rcnn.sampler.num": 16,
+    "model.test_cfg.rpn.max_per_img": 20,
+    "mapper.model.layers": 1,
+    "mapper.train_cfg.max_iters": 3,
+    "train_cfg.burn_in_iters": 2,
+    "train_cfg.max_iters": 4,
+    "param_scheduler.warmup_iters": 0,
+    "train_dataloader.batch_size": 2,
+    "train_dataloader.num_workers": 0,
+    "test_dataloader.num_workers": 0,
+    "default_hooks.logger.interval": 1,
+}
+OPTIONS = {
+    **NETWORKS,
+    "train_dataloader.dataset.pipeline.0.scales": [(128, 64), (128, 96)],
+    "test_dataloader.dataset.pipeline.1.scale": (144, 96),
+}
+
+
+def options(**more):
+    return {**OPTIONS, "mapper.model.language_model": f"{os.environ['CDDMSL_DATA']}/gpt2", **more}
+
+
+def flags(more=None):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options(**(more or {})).items())]
+
+
+def command(*words, options=None):
+    """Run `cddmsl WORDS` on the tiny preset in this process, and return its exit status."""
+    return main([*map(str, words), *flags(options)])
+
+
+def spawn(*words, cwd=None, **environment):
+    """Run a program, which must succeed, and return what it printed."""
+    done = subprocess.run(
+        list(map(str, words)), cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-6000:]
+    return done.stdout
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def model(config=CITY, **more):
+    """A tiny model with its pretrained weights."""
+    init_default_scope("mmdet")
+    torch.manual_seed(0)
+    built = MODELS.build(read_config(config, options(**{"model.v2l.checkpoint": MAPPER, **more})).model)
+    built.init_weights()
+    return built
+
+
+def clip_resnet(depths=(3, 4, 6, 3), width=64, embed_dim=1024, input_size=224):
+    """open_clip's ResNet, with random norms: fresh ones would hide mistakes in folding them."""
+    torch.manual_seed(1)
+    resnet = open_clip.modified_resnet.ModifiedResNet(depths, embed_dim, width // 2, input_size, width).eval()
+    for norm in resnet.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.weight.data.uniform_(0.7, 1.5)
+            norm.running_var.uniform_(0.5, 1.5)
+            norm.bias.data.normal_(std=0.1)
+            norm.running_mean.normal_(std=0.1)
+    return resnet
+
+
+def text_tower(embed_dim=BACKBONE["embed_dim"]):
+    torch.manual_seed(2)
+    return open_clip.transformer.TextTransformer(
+        width=64, heads=1, layers=1, output_dim=embed_dim, act_layer=open_clip.transformer.QuickGELU
+    ).eval()
+
+
+def prefixed(prefix, tensors):
+    return {prefix + key: value for key, value in tensors.items() if "num_batches" not in key}
+
+
+def regionclip():
+    visual = clip_resnet(**BACKBONE).state_dict()
+    teacher = {key: value + 1 for key, value in visual.items()}
+    parts = {"teacher_backbone.": teacher, "backbone.": visual, "lang_encoder.": text_tower().state_dict()}
+    return {"model": {key: value for prefix, part in parts.items() for key, value in prefixed(prefix, part).items()}}
+
+
+def clipcap(embed_dim=BACKBONE["embed_dim"], width=WIDTH, tokens=3, layers=2):
+    shapes = {"linear.weight": (tokens * width, embed_dim), "linear.bias": (tokens * width,)}
+    shapes["prefix_const"] = (tokens, width)
+    layer = {"attn.to_queries.weight": (width, width), "attn.to_keys_values.weight": (2 * width, width)}
+    layer |= {"attn.project.weight": (width, width), "mlp.fc1.weight": (2 * width, width)}
+    layer |= {"mlp.fc2.weight": (width, 2 * width), "mlp.fc1.bias": (2 * width,)}
+    vectors = ("norm1.weight", "norm1.bias", "norm2.weight", "norm2.bias", "attn.project.bias", "mlp.fc2.bias")
+    layer |= dict.fromkeys(vectors, (width,))
+    for index in range(layers):
+        shapes |= prefixed(f"transformer.layers.{index}.", layer)
+    torch.manual_seed(3)
+    tensors = {name: torch.randn(shape) / shape[-1] ** 0.5 + ("norm" in name) for name, shape in shapes.items()}
+    return prefixed("clip_project.", tensors) | {"gpt.transformer.h.0.attn.masked_bias": torch.tensor(-1e4)}
+
+
+def write_gpt2(folder):
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(["A picture of a car and a person."], vocab_size=280, min_frequency=1)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer._tokenizer).save_pretrained(folder)
+    torch.manual_seed(4)
+    size = GPT2Config(vocab_size=280, n_embd=WIDTH, n_layer=1, n_head=2, initializer_range=0.2)
+    GPT2LMHeadModel(size).save_pretrained(folder)
+
+
+def write_driving_sets(root, size=(96, 64)):
+    for split, seed in (("train", 1), ("val", 2)):
+        pictures = layouts.pictures(4, PRESETS["cityscapes"], size, seed)
+        layouts.write_cityscapes(root / "cityscapes", pictures, split)
+        layouts.write_foggy(root / "cityscapes", pictures, split)
+    layouts.write_bdd(root / "bdd100k", layouts.pictures(4, PRESETS["cityscapes"], size, 3))
+
+
+def write_tree(root):
+    write_driving_sets(root)
+    layouts.write_voc(root / "voc", layouts.pictures(10, PRESETS["voc"], seed=4))
+    layouts.write_voc(root / "voc", layouts.pictures(2, seed=5), "val")
+    for seed, name in enumerate(("coco", "paintings", "drawings", "weather", "sandstorm"), 6):
+        pictures = layouts.pictures(2, seed=seed)
+        labels = layouts.write_coco(root / "written" / name, pictures)
+        layouts.write_folder(root / name / "images", pictures)
+        layouts.write(root / name / "instances.json", labels.read_text())
+    layouts.write_yolo(root / "roads", layouts.pictures(2, seed=11), "val")
+    for seed, name in enumerate(("paintings-unlabelled", "weather-unlabelled"), 12):
+        layouts.write_folder(root / name, layouts.pictures(3, size=(50, 70), seed=seed))
+    captioned = layouts.pictures(6, seed=14)
+    layouts.write_folder(root / "flickr8k/images", captioned)
+    lines = [f"{picture.stem}.jpg#{n}\tA car and {n} more ." for picture in captioned for n in range(3)]
+    layouts.write(root / "flickr8k/Flickr8k.token.txt", "\n".join(lines))
+    (root / "weights").mkdir()
+    torch.save(regionclip(), root / ENCODER)
+    torch.save(clipcap(), root / MAPPER)
+    write_gpt2(root / "gpt2")
+    return root
+
+
+def logged_steps(work):
+    return [json.loads(line) for file in sorted(work.glob("2*/vis_data/scalars.json")) for line in file.open()]

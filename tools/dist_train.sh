@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+# Usage: dist_train.sh CONFIG N [FLAGS]. Reads NNODES, NODE_RANK, MASTER_ADDR and PORT.
+exec "$(dirname "$0")/launch.sh" torchrun train "$@"
