@@ -79,7 +79,7 @@ def decode_with(path: Path, flags: int) -> np.ndarray:
     except cv2.error:
         pixels = None
     if pixels is None:
-        raise InputError(f"{path}: is truncated or damaged. Copy it again or remove it.")
+        raise InputError(f"{path}: is truncated, damaged or not 8- or 16-bit. Copy it again or remove it.")
     return pixels
 
 

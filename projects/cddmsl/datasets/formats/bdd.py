@@ -71,7 +71,7 @@ def _is_label_file(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(1 << 16)
     is_coco = re.search(rb'"(images|annotations)"\s*:', head)
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*\[", head) or (re.search(rb'"frames"\s*:\s*\[', head) and not is_coco))
+    return bool(re.match(rb"[^{\w]*\[", head) or (re.search(rb'"frames"\s*:\s*\[', head) and not is_coco))
 
 
 def _holds_frames(folder: Path) -> bool:

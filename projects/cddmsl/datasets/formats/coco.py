@@ -81,12 +81,13 @@ def _image_folders(source: Source) -> list[Path]:
 
 
 def pieces(source: Source) -> dict[str, Path]:
-    file = _label_file(source.path)
-    # Only the file's contents can tell which folder is meant; a folder with the label file alone is surely too little.
-    surroundings = file.parent.parent if file.parent.name.lower().startswith(("ann", "label")) else file.parent
-    company = any(entry != file.parent and entry.suffix.lower() != ".json" for entry in holds(surroundings, ""))
-    folder = source.images or _image_folders(source)[0]
-    return {"label file": file} | ({"image folder": folder} if source.images or not company else {})
+    file, folders = _label_file(source.path), _image_folders(source)
+    # File names may hold folders, so only reading them can tell. The images are surely absent if nothing else is near.
+    home = file.parent.parent if file.parent.name.lower().startswith(("ann", "label")) else file.parent
+    near = any(entry.is_dir() and entry != file.parent for entry in holds(home, ""))
+    if source.images or not (near or any(map(holds_images, folders))):
+        return {"label file": file, "image folder": folders[0]}
+    return {"label file": file}
 
 
 def images(source: Source) -> list[Path]:

@@ -68,9 +68,10 @@ class Files:
     def listing(self, folder: Path) -> dict[str, list[str]]:
         """The names in a folder, by folded stem."""
         if folder not in self._listings:
-            self._listings[folder] = stems = {}
+            stems: dict[str, list[str]] = {}
             for path in holds(self.watch(folder), ""):
                 stems.setdefault(fold(path.stem), []).append(path.name)
+            self._listings[folder] = stems
         return self._listings[folder]
 
     def find(self, folder: Path, name: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:

@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from cddmsl.cli.main import main
+from layouts import WRITERS, Box, pictures, write, write_coco, write_folder, write_voc, write_yolo
+
+
+@pytest.fixture
+def check(capsys):
+    def run(path):
+        status = main(["check", str(path), "--json"])
+        findings = json.loads(capsys.readouterr().out)
+        assert status == bool(findings["problems"])
+        return findings
+
+    return run
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    return path
+
+
+def test_counts_leave_out_crowds(tmp_path, check):
+    scene = pictures(2)
+    scene[0].boxes.append(Box("car", 0, 0, 9, 9, "crowd"))
+    findings = check(write_coco(tmp_path, scene))
+    assert findings == {"images": 2, "boxes": {"car": 2, "person": 2}, "problems": [], "warnings": []}
+
+
+def test_every_split_is_read_and_an_image_counts_once(tmp_path, check):
+    first, second = pictures(2), pictures(3, seed=1)
+    for split, scene in (("train", first), ("val", second), ("trainval", first + second)):
+        write_voc(tmp_path, scene, split)
+    findings = check(tmp_path)
+    assert (findings["images"], findings["boxes"], findings["problems"]) == (5, {"car": 5, "person": 5}, [])
+
+
+def test_an_absent_spare_split_and_a_shared_image_only_warn(tmp_path, check):
+    write_yolo(tmp_path, pictures(2), "train")
+    path = write_yolo(tmp_path, pictures(1), "val")
+    findings = check(write(path, path.read_text() + "test: images/test\n"))
+    assert findings["problems"] == []
+    assert "images/test: is missing" in findings["warnings"][0]
+    assert "1 train images are also val images" in findings["warnings"][1]
+
+
+@pytest.mark.parametrize(
+    "name, labels, images",
+    [
+        ("voc", "Annotations/*", "JPEGImages/*"),
+        ("coco", "annotations/*", "train/*"),
+        ("bdd", "labels/*/*", "images/*/*/*"),
+        ("cityscapes", "gtFine/*/*/*", "leftImg8bit/*/*/*"),
+    ],
+)
+def test_a_broken_label_file_and_a_truncated_image_are_named_in_one_pass(tmp_path, check, name, labels, images):
+    path = WRITERS[name](tmp_path, pictures(2))
+    broken = [truncate(min(tmp_path.glob(pattern))) for pattern in (labels, images)]
+    assert [problem.split(": ")[0] for problem in check(path)["problems"]] == list(map(str, broken))
+
+
+def test_the_report_on_a_plain_folder(tmp_path, capsys):
+    write(write_folder(tmp_path, pictures(2)) / "phone.heic", "")
+    assert main(["check", str(tmp_path)]) == 0
+    report = capsys.readouterr().out
+    assert "phone.heic" in report and report.endswith("Checked 2 images: no problems.\n")
