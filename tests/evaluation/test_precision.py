@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from evaluation.references import eval_map_ap, jittered, matched, our_ap, pycocotools_ap, scene
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +11,7 @@ from cddmsl.datasets.records import Kind, Record
 from cddmsl.evaluation.precision import average_precisions, draw_counts
 from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.scores import interval, score
+from evaluation.references import eval_map_ap, jittered, matched, our_ap, pycocotools_ap, scene
 
 OBJECT, DIFFICULT, CROWD = Kind
 VOC = ("voc11", "voc_area")

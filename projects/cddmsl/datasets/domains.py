@@ -63,12 +63,17 @@ class DomainDataset(Dataset):
         first = pipeline[0] if pipeline else None
         if not isinstance(first, Mapping) or str(first.get("type")).split(".")[-1] != "LoadImageFromFile":
             raise InputError(f'The test pipeline starts with {first!r}. Start it with dict(type="LoadImageFromFile").')
+        if unused := [key for key, value in first.items() if key != "type" and value]:
+            raise InputError(f"The test pipeline's LoadImageFromFile takes no options here. Remove {unused}.")
+        if not isinstance(domains, Mapping):
+            raise InputError("The test set's `domains` is a dict by name, such as dict(foggy=dict(path=...)).")
         if limit is not None and (not isinstance(limit, int) or limit < 1):
             raise InputError(f"The test set's `limit` is {limit!r}. Give a number of images, or None for all.")
         self.pipeline = Compose(list(pipeline[1:]))
         self.sets: dict[str, ImageSet] = {}
         self._specs = {name: spec for name, spec in domains.items() if spec is not None}
-        self._classes, self._aliases, self._limit = tuple(classes or ()), aliases, limit
+        self._classes = ClassList(classes, aliases) if classes else None
+        self._limit = limit
         self._descriptions: dict[str, dict[str, Any]] = {}
         self._samples: list[tuple[Record, Truth]] = []
         if not lazy_init:
@@ -76,10 +81,11 @@ class DomainDataset(Dataset):
 
     @property
     def metainfo(self) -> dict[str, Any]:
+        names = self._classes.names if self._classes else ()
         # The visualiser wants a colour for each label, and without classes only its own "random" has enough.
-        palette = [_colour(label) for label in range(len(self._classes))] or "random"
+        palette = [_colour(label) for label in range(len(names))] or "random"
         described = {"domains": copy.deepcopy(self._descriptions)} if self._descriptions else {}
-        return {"classes": self._classes, "palette": palette, **described}
+        return {"classes": names, "palette": palette, **described}
 
     def full_init(self) -> None:
         if self._samples:
@@ -88,11 +94,10 @@ class DomainDataset(Dataset):
             raise InputError("There is no test domain. Add one to the data set's `domains`: name=dict(path=...).")
         if not self._classes:
             raise InputError("The test set has no `classes`. Give it the experiment's class names.")
-        classes = ClassList(self._classes, self._aliases)
         read, problems = {}, []
         for name, spec in self._specs.items():
             try:
-                read[name] = _read_domain(name, spec, classes, self._limit)
+                read[name] = _read_domain(name, spec, self._classes, self._limit)
             except InputError as error:
                 problems += [f"test domain {name!r}: {problem}" for problem in error.args]
         if problems:
@@ -128,11 +133,11 @@ class _Domain:
 def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: int | None) -> _Domain:
     reader, scoring = split_domain(spec)
     images = load_set(reader, role="test", classes=classes)
-    experiment_labels = [classes.index(found) for found in images.classes]
-    labels = _scored_labels(images, experiment_labels, classes, scoring["classes"])
-    rows = np.array([labels.index(label) if label in labels else -1 for label in experiment_labels])
+    labels = _scored_labels(images, classes, scoring["classes"])
+    rows = np.full(len(classes.names), -1)  # From the experiment's labels to the rows of this domain's table.
+    rows[labels] = range(len(labels))
 
-    records, split = list(images.records), str(images.split or images.path.name)
+    records, split = list(images.records), images.split
     if limit is not None and limit < len(records):
         # Images with an object come first, so that even a few have a score.
         records.sort(key=lambda record: not np.any(rows[record.labels[record.kinds == Kind.OBJECT]] >= 0))
@@ -149,21 +154,18 @@ def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: 
     return _Domain(images, samples, description | dict(fingerprint=_fingerprint(samples, names)))
 
 
-def _scored_labels(
-    images: ImageSet, experiment_labels: Sequence[int | None], classes: ClassList, wanted: Sequence[str] | None
-) -> list[int]:
+def _scored_labels(images: ImageSet, classes: ClassList, wanted: Sequence[str] | None) -> list[int]:
     """The experiment's labels that a domain is scored on, ascending."""
     if unknown := [name for name in wanted or () if classes.index(name) is None]:
         raise InputError(f"its `classes` {unknown} are not the experiment's. Choose from {list(classes.names)}.")
-    expected = [label for label in map(classes.index, wanted or classes.names) if label is not None]
-    found = {label for record in images.records for label in record.labels[record.kinds == Kind.OBJECT].tolist()}
-    labelled = {experiment_labels[label] for label in found}
-    if not labelled.intersection(expected):
+    found = [name for name, count in images.box_counts(Kind.OBJECT).items() if count]
+    chosen = {classes.index(name) for name in wanted or found}
+    if not chosen.intersection(map(classes.index, found)):
         raise InputError(
-            f"{images.path} has no box to score. Classes found: {[images.classes[label] for label in sorted(found)]}. "
-            f"Classes expected: {[classes.names[label] for label in expected]}. Mend the names, or add `aliases`."
+            f"{images.path} has no object to score, difficult and crowd boxes aside. Classes found: {found}. "
+            f"Classes expected: {list(wanted or classes.names)}. Correct the domain's `classes` or its `path`."
         )
-    return sorted({label for label in expected if wanted or label in labelled})
+    return [label for label in range(len(classes.names)) if label in chosen]
 
 
 def _fingerprint(samples: Sequence[tuple[Record, Truth]], names: Sequence[str]) -> str:

@@ -73,7 +73,8 @@ class DomainMetric(BaseMetric):
 
     def compute_metrics(self, results: list[_MatchedImage]) -> dict[str, float]:
         matches = {name: _assemble(name, domain, results) for name, domain in self.dataset_meta["domains"].items()}
-        flat, report = {}, {}
+        flat: dict[str, float] = {}
+        report = {}
         for name, domain in matches.items():
             scores = score(domain, self.resamples, self.seed)
             print_log("\n" + score_table(name, domain, scores), logger="current")

@@ -58,7 +58,7 @@ def _summarise(found: np.ndarray, tried: np.ndarray, total: np.ndarray, recall_p
     precision = np.zeros((samples, hits + 1))  # The extra zero stands for every recall that is never reached.
     np.divide(found, np.maximum(tried, 1), out=precision[:, :-1])
     if recall_points is None:
-        return (np.diff(found, prepend=0) * _best_from_here(precision)[:, :-1] / total).sum(axis=1)
+        return (np.diff(found, prepend=0) * _best_from_here(precision)[:, :-1]).sum(axis=1) / total[:, 0]
 
     # The fewest hits that reach each recall. The references compare `hits / total >= recall` in floating point,
     # where 3 / 10 falls short of 3 * 0.1, so the same comparison settles the last step.
