@@ -30,8 +30,9 @@ def difference_table(domain: str, matches: Matches, first: Scores, second: Score
 
 
 def _estimate(samples: np.ndarray, style: str = ".1f") -> list[str]:
-    ends = interval(samples)
-    return [f"{samples[0]:{style}}", f"{ends[0]:{style}} to {ends[1]:{style}}" if ends else "-"]
+    # Adding zero turns the -0.0 of a rounding error into 0.0.
+    value, *ends = (f"{round(number, 1) + 0.0:{style}}" for number in (float(samples[0]), *(interval(samples) or ())))
+    return [value, " to ".join(ends) or "-"]
 
 
 def _render(domain: str, matches: Matches, rows: Sequence[Sequence[str]], footer: int) -> str:
