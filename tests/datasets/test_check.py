@@ -3,7 +3,19 @@ import json
 import pytest
 
 from cddmsl.cli.main import main
-from layouts import WRITERS, Box, pictures, write, write_coco, write_folder, write_voc, write_yolo
+from cddmsl.paths import CONFIGS
+from layouts import (
+    WRITERS,
+    Box,
+    pictures,
+    write,
+    write_cityscapes,
+    write_coco,
+    write_foggy,
+    write_folder,
+    write_voc,
+    write_yolo,
+)
 
 
 @pytest.fixture
@@ -66,3 +78,13 @@ def test_the_report_on_a_plain_folder(tmp_path, capsys):
     assert main(["check", str(tmp_path)]) == 0
     report = capsys.readouterr().out
     assert "phone.heic" in report and report.endswith("Checked 2 images: no problems.\n")
+
+
+def test_a_config_has_its_twins_decoded_and_an_absent_test_domain_only_warns(tmp_path, monkeypatch, check):
+    monkeypatch.setenv("CDDMSL_DATA", str(tmp_path))
+    write_cityscapes(tmp_path / "cityscapes", pictures(2))
+    twin = truncate(min(write_foggy(tmp_path / "cityscapes", pictures(2)).rglob("*0.02.png")))
+    findings = check(CONFIGS / "cddmsl_city_foggy.py")
+    assert findings["boxes"]["car"] == 2
+    assert any(problem.startswith(str(twin)) for problem in findings["problems"])
+    assert "bdd100k" in str(findings["warnings"]) and "bdd100k" not in str(findings["problems"])

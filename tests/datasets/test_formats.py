@@ -151,6 +151,7 @@ def test_coco_needs_no_order_area_iscrowd_or_particular_ids(tmp_path):
     for item in content["annotations"]:
         item.update(image_id=str(item["image_id"] - 1), category_id=item["category_id"] - 1.0)
         del item["area"], item["iscrowd"], item["id"]
+    content["annotations"][0]["iscrowd"], content["annotations"][1]["iscrowd"] = 0.0, "0"
     for image in content["images"]:
         image["file_name"] = "C:\\photos\\" + image["file_name"]
     assert boxes(load(write(path, {key: entries[::-1] for key, entries in content.items()}))) == expected()
@@ -318,6 +319,12 @@ def test_utf16_is_refused_with_the_mend(tmp_path, name):
     path = WRITERS[name](tmp_path, PICTURES)
     path.write_text(path.read_text(), encoding="utf-16")
     assert "UTF-8" in problems(path)[0]
+
+
+@pytest.mark.parametrize("name", ["coco", "bdd", "yolo"])
+def test_an_empty_label_file_is_named(tmp_path, name):
+    path = write(WRITERS[name](tmp_path, PICTURES), "")
+    assert problems(path)[0].startswith(f"{path}: is not")
 
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="needs the real sample sets")

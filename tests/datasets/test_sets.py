@@ -80,7 +80,9 @@ def test_unlabelled_images_are_the_training_split_and_no_label_is_opened(tmp_pat
 
 
 def test_foggy_images_need_no_labels(tmp_path):
-    found = unlabelled_images({"path": write_foggy(tmp_path, pictures(2)), "beta": 0.01})
+    spec = {"path": write_foggy(tmp_path, pictures(2)), "beta": 0.01}
+    assert (len(missing(spec)), missing(spec, labelled=False)) == (1, [])
+    found = unlabelled_images(spec)
     assert [path.stem[-4:] for path in found] == ["0.01", "0.01"]
 
 

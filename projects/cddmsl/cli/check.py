@@ -20,6 +20,7 @@ def run(args: argparse.Namespace) -> int:
 
     target = args.target.expanduser().absolute()
     if target.suffix == ".py":
+        import cddmsl.registration  # noqa: F401
         from cddmsl.engine.preflight import audit
 
         audited = audit(target)

@@ -114,10 +114,10 @@ def unlabelled_images(spec: Mapping) -> list[Path]:
     raise InputError(_no_images(source))
 
 
-def missing(spec: Mapping, role: Role = "test") -> list[str]:
-    """One line for each file or folder of the set that does not exist."""
+def missing(spec: Mapping, role: Role = "test", labelled: bool = True) -> list[str]:
+    """One line for each file or folder of the set that does not exist. An unlabelled domain needs no labels."""
     with _as_input_error():
-        return _absent(*locate(spec, role))
+        return _absent(*locate(spec, role, labelled), labels=labelled)
 
 
 def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> ImageSet:
@@ -159,7 +159,10 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
     elif not any(loaded.box_counts().values()):
         expected = f" Expected: {', '.join(classes.names)}. Correct the classes, or add aliases." if classes else ""
         its_own = ", ".join(loaded.declared) or "none"
-        loaded.problems.append(f"{source.path} ({loaded.split}): has no usable box. Its classes: {its_own}.{expected}")
+        doubts = "".join(f" {line}." for line in loaded.warning_lines(examples=1))
+        loaded.problems.append(
+            f"{source.path} ({loaded.split}): has no usable box.{doubts} Its classes: {its_own}.{expected}"
+        )
     return loaded
 
 

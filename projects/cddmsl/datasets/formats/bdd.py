@@ -68,10 +68,16 @@ class _Wrapped(msgspec.Struct):
 
 
 def _is_label_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(1 << 16)
-    is_coco = re.search(rb'"(images|annotations)"\s*:', head)
-    return bool(re.match(rb"[^{\w]*\[", head) or (re.search(rb'"frames"\s*:\s*\[', head) and not is_coco))
+    """By its first bytes; by its name where it is absent or they tell nothing."""
+    head = b""
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(1 << 16)
+    if re.match(rb"[^{\w]*\[", head):
+        return True
+    if re.search(rb'"(images|annotations)"\s*:', head):
+        return False
+    return bool(re.search(rb'"frames"\s*:\s*\[', head)) or path.name.startswith(("det_", "bdd100k_"))
 
 
 def _holds_frames(folder: Path) -> bool:
@@ -93,7 +99,7 @@ def _is_root(path: Path) -> bool:
 def recognises(path: Path) -> bool:
     if path.suffix.lower() != ".json":
         return not path.is_file() and (_is_root(path) or _holds_frames(path))
-    return _is_label_file(path) if path.is_file() else path.name.startswith(("det_", "bdd100k_"))
+    return _is_label_file(path)
 
 
 def splits(path: Path, role: Role) -> list[str]:

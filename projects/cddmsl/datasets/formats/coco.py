@@ -33,8 +33,8 @@ class _Object(msgspec.Struct):
     image_id: _Id
     category_id: _Id
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = False
-    ignore: bool | None = False
+    iscrowd: bool | float | None = False
+    ignore: bool | float | None = False
 
 
 class _File(msgspec.Struct):
@@ -109,6 +109,8 @@ def read(source: Source, files: Files, found: Annotations) -> None:
     for category in sorted(content.categories, key=lambda c: (len(_key(c.id)), _key(c.id))):
         name = str(category.name).strip()
         found.declare(name)
+        if not name:
+            found.problems.append(f"{path}: the category {category.id} has no name. Give it one.")
         if names.setdefault(_key(category.id), name) != name:
             found.problems.append(f"{path}: two categories have the id {category.id}. Give each its own.")
 
