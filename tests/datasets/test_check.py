@@ -83,8 +83,10 @@ def test_the_report_on_a_plain_folder(tmp_path, capsys):
 def test_a_config_has_its_twins_decoded_and_an_absent_test_domain_only_warns(tmp_path, monkeypatch, check):
     monkeypatch.setenv("CDDMSL_DATA", str(tmp_path))
     write_cityscapes(tmp_path / "cityscapes", pictures(2))
+    write_cityscapes(tmp_path / "cityscapes", pictures(1, seed=1), "val")
+    write_foggy(tmp_path / "cityscapes", pictures(1, seed=1), "val")
     twin = truncate(min(write_foggy(tmp_path / "cityscapes", pictures(2)).rglob("*0.02.png")))
     findings = check(CONFIGS / "cddmsl_city_foggy.py")
-    assert findings["boxes"]["car"] == 2
+    assert findings["boxes"]["car"] == 2 + 3  # The test frame comes in three fog densities.
     assert any(problem.startswith(str(twin)) for problem in findings["problems"])
     assert "bdd100k" in str(findings["warnings"]) and "bdd100k" not in str(findings["problems"])

@@ -8,6 +8,10 @@ import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cddmsl.datasets.checking import Findings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,18 +19,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON, naming every file concerned")
 
 
+def _check_config(path: Path) -> "Findings":
+    from mmengine.logging import MMLogger
+
+    import cddmsl.registration  # noqa: F401
+    from cddmsl.datasets.checking import examine
+    from cddmsl.engine.preflight import audit
+
+    # MMEngine logs to standard output, where it would repeat the report and spoil the JSON.
+    logger = MMLogger.get_current_instance()
+    logger.disabled = True
+    try:
+        audited = audit(path)
+    finally:
+        logger.disabled = False
+    return examine(list(audited.sets.values()), audited.images, audited.problems, audited.warnings)
+
+
 def run(args: argparse.Namespace) -> int:
-    from cddmsl.datasets.checking import check_set, examine
+    from cddmsl.datasets.checking import check_set
 
     target = args.target.expanduser().absolute()
-    if target.suffix == ".py":
-        import cddmsl.registration  # noqa: F401
-        from cddmsl.engine.preflight import audit
-
-        audited = audit(target)
-        findings = examine(list(audited.sets.values()), audited.images, audited.problems, audited.warnings)
-    else:
-        findings = check_set(target)
+    findings = _check_config(target) if target.suffix == ".py" else check_set(target)
     if args.json:
         print(json.dumps({key: value for key, value in asdict(findings).items() if key != "report"}, indent=2))
     else:
