@@ -9,7 +9,9 @@ from pathlib import Path
 import open_clip
 import torch
 from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
 from mmengine.registry import init_default_scope
+from mmengine.structures import InstanceData
 from tokenizers import ByteLevelBPETokenizer
 from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
 
@@ -90,12 +92,14 @@ def clip_resnet(depths=(3, 4, 6, 3), width=64, embed_dim=1024, input_size=224):
     """open_clip's ResNet, with random norms: fresh ones would hide mistakes in folding them."""
     torch.manual_seed(1)
     resnet = open_clip.modified_resnet.ModifiedResNet(depths, embed_dim, width // 2, input_size, width).eval()
-    for norm in resnet.modules():
-        if isinstance(norm, torch.nn.BatchNorm2d):
-            norm.weight.data.uniform_(0.7, 1.5)
-            norm.running_var.uniform_(0.5, 1.5)
-            norm.bias.data.normal_(std=0.1)
-            norm.running_mean.normal_(std=0.1)
+    for layer in resnet.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)  # The default would let the picture fade out.
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.weight.data.uniform_(0.6, 1.2)
+            layer.running_var.uniform_(0.5, 1.5)
+            layer.bias.data.normal_(std=0.1)
+            layer.running_mean.normal_(std=0.1)
     return resnet
 
 
@@ -174,3 +178,19 @@ def write_tree(root):
 
 def logged_steps(work):
     return [json.loads(line) for file in sorted(work.glob("2*/vis_data/scalars.json")) for line in file.open()]
+
+
+def relative_error(found, expected):
+    return float((found.detach() - expected.detach()).norm() / expected.detach().norm().clamp(min=1e-20))
+
+
+def batch(sizes=((64, 96), (80, 72)), boxes=2):
+    """A batch of pairs as the loader gives it."""
+    random = torch.Generator().manual_seed(5)
+    images = [torch.randint(256, (3, *size), dtype=torch.uint8, generator=random) for size in sizes]
+    samples = [DetDataSample(metainfo={"img_shape": size}) for size in sizes]
+    for sample in samples:
+        corners = torch.tensor([[4.0, 6, 40, 50], [30, 10, 70, 44]])
+        sample.gt_instances = InstanceData(bboxes=corners[:boxes], labels=torch.arange(boxes))
+        sample.ignored_instances = InstanceData(bboxes=corners[:0])
+    return {"inputs": images, "twins": [255 - image for image in images], "data_samples": samples}

@@ -10,7 +10,9 @@ _base_ = [
 
 model = dict(classes="voc")
 mapper = dict(
-    captions=dict(path="flickr8k/Flickr8k.token.txt", source="Flickr8k, https://hockenmaier.cs.illinois.edu/8k-pictures.html")
+    captions=dict(
+        path="flickr8k/Flickr8k.token.txt", source="Flickr8k, https://hockenmaier.cs.illinois.edu/8k-pictures.html"
+    )
 )
 train_dataloader = dict(
     dataset=dict(

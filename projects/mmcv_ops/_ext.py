@@ -33,7 +33,9 @@ def roi_align_forward(
     if pool_mode != 1:
         _unavailable("roi_align with max pooling")()
     size = (aligned_height, aligned_width)
-    output.copy_(torchvision.ops.roi_align(features.float(), rois.float(), size, spatial_scale, sampling_ratio, aligned))
+    output.copy_(
+        torchvision.ops.roi_align(features.float(), rois.float(), size, spatial_scale, sampling_ratio, aligned)
+    )
 
 
 def roi_align_backward(

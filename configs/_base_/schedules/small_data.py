@@ -7,5 +7,5 @@ optim_wrapper = dict(
     paramwise_cfg=dict(custom_keys={"detector.backbone": dict(lr_mult=0.02)}),
     clip_each=5.0,
 )
-param_scheduler = dict(type="LinearDecayLR", warmup_iters=50, hold=0.5, by_epoch=False)
+param_scheduler = dict(type="LinearDecayLR", warmup_iters=50, hold=0.6, by_epoch=False)
 auto_scale_lr = dict(enable=False, base_batch_size=2)

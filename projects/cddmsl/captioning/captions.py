@@ -54,7 +54,9 @@ def read_captions(path: Path, images: Path | None = None) -> Captions:
         if len(found) > 1:
             found = [file for file in found if file.as_posix().casefold().endswith(f"/{name.casefold()}")] or found
         if len(found) > 1:
-            raise InputError(f"{path}: {name} could be any of {listed(map(str, found))}. Name one folder with --images.")
+            raise InputError(
+                f"{path}: {name} could be any of {listed(map(str, found))}. Name one folder with --images."
+            )
         if not found:
             absent.append(name)
         elif cleaned := [_as_sentence(text) for text in texts if text.strip(" .\t")]:

@@ -28,7 +28,9 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     """The config, and the flags of MMDetection's tools."""
     parser.add_argument("config", metavar="CONFIG", type=Path)
     parser.add_argument("--work-dir", help="for logs, checkpoints and scores (default: work_dirs/<config name>)")
-    parser.add_argument("--cfg-options", nargs="+", action=_ConfigOptions, metavar="KEY=VALUE", help="override settings")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action=_ConfigOptions, metavar="KEY=VALUE", help="override settings"
+    )
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), default="none")
     parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
     add_precision(parser)

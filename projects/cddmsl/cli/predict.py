@@ -1,6 +1,6 @@
 """Detect objects in images, and write drawn copies and detections.json.
 
-  cddmsl predict work_dirs/cddmsl_photo_art/iter_3000.pth photos/ --out results/
+cddmsl predict work_dirs/cddmsl_photo_art/iter_3000.pth photos/ --out results/
 """
 
 import argparse
@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", metavar="CKPT", type=Path)
     parser.add_argument("inputs", metavar="IMAGE|DIR", type=Path, nargs="+")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
-    parser.add_argument("--score-thr", metavar="T", type=_share, default=0.3, help="the lowest score kept (default: 0.3)")
+    parser.add_argument(
+        "--score-thr", metavar="T", type=_share, default=0.3, help="the lowest score kept (default: 0.3)"
+    )
     add_precision(parser)
 
 

@@ -1,7 +1,7 @@
 """Train a detector, then score it on the config's test domains.
 
-  cddmsl train configs/cddmsl_photo_art.py
-  cddmsl train configs/cddmsl_city_foggy.py --trial
+cddmsl train configs/cddmsl_photo_art.py
+cddmsl train configs/cddmsl_city_foggy.py --trial
 """
 
 import argparse

@@ -83,7 +83,7 @@ class DomainDataset(Dataset):
     def metainfo(self) -> dict[str, Any]:
         names = self._classes.names if self._classes else ()
         # The visualiser wants a colour for each label, and without classes only its own "random" has enough.
-        palette = [_colour(label) for label in range(len(names))] or "random"
+        palette = [colour(label) for label in range(len(names))] or "random"
         described = {"domains": copy.deepcopy(self._descriptions)} if self._descriptions else {}
         return {"classes": names, "palette": palette, **described}
 
@@ -178,6 +178,6 @@ def _fingerprint(samples: Sequence[tuple[Record, Truth]], names: Sequence[str]) 
     return digest.hexdigest()
 
 
-def _colour(label: int) -> tuple[int, ...]:
+def colour(label: int) -> tuple[int, ...]:
     """RGB. Steps of the golden ratio keep any number of hues apart."""
     return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.8, 0.95))

@@ -91,11 +91,13 @@ class PairDataset(Dataset):
 
     def _transform(self, loaded: Mapping, record: Record, seed: int) -> dict:
         np.random.seed(seed)  # MMDetection's transforms draw from NumPy's global generator.
+        boxes = HorizontalBoxes(record.boxes.astype(np.float32))
+        boxes.clip_(loaded["img_shape"])
         packed = self.pipeline(
             {
                 **loaded,
                 "img": loaded["img"].copy(),
-                "gt_bboxes": HorizontalBoxes(record.boxes.astype(np.float32)),
+                "gt_bboxes": boxes,
                 "gt_bboxes_labels": record.labels,
                 "gt_ignore_flags": record.kinds == Kind.CROWD,
             }

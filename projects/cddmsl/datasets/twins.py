@@ -70,7 +70,9 @@ class FolderTwins(Twins):
                 case []:
                     unpaired.append(source)
                 case [file] if file in owners:
-                    problems.append(f"{file} fits both {owners[file]} and {source}. Mirror their folders, or rename one.")
+                    problems.append(
+                        f"{file} fits both {owners[file]} and {source}. Mirror their folders, or rename one."
+                    )
                 case [file]:
                     self._files[source], owners[file] = file, source
                 case files:
@@ -88,7 +90,9 @@ class FolderTwins(Twins):
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         twin = decode(self._files[record.image], self.exif)
-        return twin if twin.shape == image.shape else cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        return (
+            twin if twin.shape == image.shape else cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        )
 
     def _misfit(self, record: Record) -> str | None:
         file = self._files[record.image]
@@ -134,7 +138,7 @@ class StyledTwins(Twins):
         self.stylisers, self.unlabelled = [TRANSFORMS.build(dict(styliser)) for styliser in stylisers], unlabelled
 
     def missing(self) -> list[str]:
-        return missing_file(data_path(self.unlabelled["path"]), "unlabelled images", self.unlabelled.get("source"))
+        return sets.missing(self.unlabelled, "train", labelled=False)
 
     def prepare(self, records: Sequence[Record]) -> None:
         self.images = sets.unlabelled_images(self.unlabelled)

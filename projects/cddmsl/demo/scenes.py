@@ -70,7 +70,9 @@ def _landscape(rng: Random, horizon: int) -> Image.Image:
         pen.ellipse((x, horizon - size // 6, x + size, horizon + size // 6), _tint(rng, (0.2, 0.4), 0.35, 0.7))
     pen.rectangle((0, horizon, WIDTH, HEIGHT), _tint(rng, (0.16, 0.28), 0.5, 0.85))
     road = int(rng.integers(horizon + 40, HEIGHT - 30))
-    pen.polygon([(0, road), (WIDTH, road - 12), (WIDTH, road + 22), (0, road + 34)], _tint(rng, saturation=0.05, value=0.6))
+    pen.polygon(
+        [(0, road), (WIDTH, road - 12), (WIDTH, road + 22), (0, road + 34)], _tint(rng, saturation=0.05, value=0.6)
+    )
     return scene
 
 
@@ -122,7 +124,9 @@ def write_scenes(folder: Path, look: str, count: int, seed: int, labelled: bool 
         rng = np.random.default_rng([seed, number])
         scene, objects = draw_scene(rng)
         file = f"{number:04d}.jpg"
-        Image.fromarray(LOOKS[look](scene, rng).clip(0, 255).astype(np.uint8)).save(folder / "images" / file, quality=92)
+        Image.fromarray(LOOKS[look](scene, rng).clip(0, 255).astype(np.uint8)).save(
+            folder / "images" / file, quality=92
+        )
         images.append({"id": number, "file_name": file, "width": WIDTH, "height": HEIGHT})
         annotations += [{"image_id": number, "category_id": ids[name], "bbox": box} for name, box in objects]
     if labelled:

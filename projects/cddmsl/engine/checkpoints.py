@@ -34,7 +34,9 @@ def save(path: Path, state_dict: Mapping, meta: Mapping, **rest: Any) -> None:
         with written_whole(path) as partial:
             torch.save(content, partial)
     except (OSError, RuntimeError) as error:
-        raise InputError(f"{path} could not be written. Is the disk full? Earlier files are intact. ({error})") from error
+        raise InputError(
+            f"{path} could not be written. Is the disk full? Earlier files are intact. ({error})"
+        ) from error
 
 
 def load(path: Path) -> dict:

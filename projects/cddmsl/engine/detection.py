@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import RUNNERS
 from mmengine import Config
+from mmengine.registry import RUNNERS  # MMDetection's train.py looks in this one, and its own falls back on it.
 from torch import nn
 
 from cddmsl.engine import checkpoints, preflight

@@ -49,7 +49,9 @@ class TrialHook(Hook):
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: dict | None = None) -> None:
         self.start = time.perf_counter()
 
-    def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: object = None) -> None:
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: object = None
+    ) -> None:
         stage = list(self.stages)[runner.iter >= runner.train_loop.burn_in_iters]
         self.measured[stage] = (time.perf_counter() - self.start, _peak_bytes())
 
@@ -59,7 +61,9 @@ class TrialHook(Hook):
         for stage, (seconds, peak) in self.measured.items():
             total += seconds * self.batch_ratio * self.stages[stage]
             lines.append(f"{stage}: {seconds:.2f} s a step, peak memory {peak / 2**30:.1f} GiB a process")
-        lines.append(f"Expected duration of {sum(self.stages.values()):,} full steps: {timedelta(seconds=round(total))}")
+        lines.append(
+            f"Expected duration of {sum(self.stages.values()):,} full steps: {timedelta(seconds=round(total))}"
+        )
         runner.logger.info("\n  ".join(lines))
 
 

@@ -24,14 +24,20 @@ class NormConv(nn.Module):
         self.register_buffer("scale", torch.ones(outputs))
         self.register_buffer("shift", torch.zeros(outputs))
         self._folded: tuple[tuple, Tensor] | None = None
+        self._learning = False  # From the first pass with a gradient until `eval()`.
+
+    def train(self, mode: bool = True) -> "NormConv":
+        self._learning &= mode
+        return super().train(mode)
 
     def folded_weight(self, dtype: torch.dtype) -> Tensor:
-        learning = self.weight.requires_grad and torch.is_grad_enabled()
+        """Kept between calls, except while learning: fused optimisers change a weight but not its version."""
+        self._learning |= self.weight.requires_grad and torch.is_grad_enabled()
         state = (dtype, self.weight.data_ptr(), self.weight._version, self.scale._version)
-        if not learning and self._folded and self._folded[0] == state:
+        if not self._learning and self._folded and self._folded[0] == state:
             return self._folded[1]
         folded = (self.weight * self.scale.view(-1, 1, 1, 1)).to(dtype)
-        self._folded = None if learning else (state, folded)
+        self._folded = None if self._learning else (state, folded)
         return folded
 
     def forward(self, x: Tensor, shifted: bool = True) -> Tensor:

@@ -100,7 +100,7 @@ class SplitBoxHead(BoxHead):
         classes: int,
         channels: int = 64,
         hidden: int = 512,
-        class_gain: float = 10.0,
+        class_gain: float = 40.0,
         **settings: Any,
     ) -> None:
         super().__init__(backbone, classes, **settings)

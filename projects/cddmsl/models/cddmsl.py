@@ -60,7 +60,9 @@ class CDDMSL(BaseDetector):
         self.classes = self.class_list.names
         self.regions_per_image, self.freeze_encoder_in_burn_in = regions_per_image, freeze_encoder_in_burn_in
         self.precision = precision
-        self.detector: Detector = MODELS.build(dict(type=detector, prompts=[readable(c) for c in self.classes], **parts))
+        self.detector: Detector = MODELS.build(
+            dict(type=detector, prompts=[readable(c) for c in self.classes], **parts)
+        )
         chosen = {name: objective for name, objective in (objectives or {}).items() if objective}
         self.v2l: V2LNeck | None = MODELS.build(v2l) if v2l and chosen else None
         width = self.v2l.width if self.v2l else self.detector.encoder.embed_dim

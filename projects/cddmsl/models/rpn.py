@@ -12,20 +12,15 @@ from cddmsl.models.precision import full_precision
 
 @MODELS.register_module()
 class C4RPNHead(RPNHead):
-    """MMDetection's RPN with fp32 outputs: in 16 bits the scores tie and the boxes move by pixels.
+    """MMDetection's RPN with fp32 outputs: in 16 bits the scores tie and the boxes move by pixels."""
 
-    Args:
-        normalise: Standardise the feature map first, which a frozen backbone cannot learn to do.
-    """
-
-    def __init__(self, in_channels: int, normalise: bool = False, **settings: Any) -> None:
+    def __init__(self, in_channels: int, **settings: Any) -> None:
         super().__init__(in_channels, **settings)
-        self.norm = nn.GroupNorm(32, in_channels) if normalise else nn.Identity()
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 normal_init(layer, std=0.01)
 
     def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.rpn_conv(self.norm(x)).relu().float()
+        hidden = self.rpn_conv(x).relu().float()
         with full_precision(x.device):
             return self.rpn_cls(hidden), self.rpn_reg(hidden)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cddmsl.datasets.domains import _colour as colour
+from cddmsl.datasets.domains import colour
 from cddmsl.prediction.predictor import Detections
 
 

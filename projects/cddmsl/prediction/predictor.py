@@ -48,7 +48,9 @@ class Predictor:
         """`image` is (H, W, 3) uint8 BGR."""
         packed = self._pipeline({"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]})
         found = self.model.test_step(pseudo_collate([packed]))[0].pred_instances
-        return Detections(found.bboxes.tolist(), found.scores.tolist(), [self.classes[i] for i in found.labels.tolist()])
+        return Detections(
+            found.bboxes.tolist(), found.scores.tolist(), [self.classes[i] for i in found.labels.tolist()]
+        )
 
 
 def _require_registered_names(path: Path, value: Any, key: str = "") -> None:

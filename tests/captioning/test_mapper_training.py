@@ -1,0 +1,55 @@
+import pytest
+import torch
+from transformers import AutoTokenizer, GPT2LMHeadModel
+
+import layouts
+import tiny
+from cddmsl.captioning import embeddings
+from cddmsl.captioning.clipcap import ClipCap
+from cddmsl.datasets.images import list_images
+
+
+def test_the_loss_is_transformers_own_on_the_caption_tokens(data):
+    model = ClipCap(24, tiny.WIDTH, 2, 3, 1, str(data / "gpt2"), "fp32")
+    model.init_weights()
+    gpt2, tokenizer = GPT2LMHeadModel.from_pretrained(data / "gpt2"), AutoTokenizer.from_pretrained(data / "gpt2")
+    images, captions = torch.randn(2, 24), ["A car.", "A picture of a person and more."]
+
+    expected = []
+    for image, caption in zip(images, captions, strict=True):
+        tokens = torch.tensor([tokenizer(caption)["input_ids"]])
+        inputs = torch.cat([model.mapper(image[None]), gpt2.transformer.wte(tokens)], 1)
+        labels = torch.cat([torch.full((1, 3), -100), tokens], 1)
+        expected += [gpt2(inputs_embeds=inputs, labels=labels).loss.item()] * tokens.shape[1]
+    assert model(list(images), captions)["loss_caption"].item() == pytest.approx(sum(expected) / len(expected), 1e-5)
+    assert all(name.startswith("mapper.") for name, _ in model.named_parameters())
+
+
+def test_a_mapper_from_labels_learns_from_the_image_and_trains_a_detector(data, tmp_path):
+    labels = layouts.write_coco(tmp_path / "set", layouts.pictures(40, ("person", "car", "bus", "dog"), seed=20))
+    options = {"model.classes": ["person", "car", "bus", "dog"], "mapper.optim_wrapper.optimizer.lr": 0.01}
+    options |= {"train_dataloader.dataset.labelled.voc": None, "train_dataloader.dataset.labelled.coco.path": labels}
+    out = tmp_path / "own.pth"
+    words = ["--captions", "labels", "--iters", 80, "--out", out, "--work-dir", tmp_path / "run"]
+    assert tiny.command("train-mapper", tiny.ART, *words, options=options) == 0
+
+    meta = torch.load(out, weights_only=True)["meta"]
+    assert meta["right_image"] < meta["wrong_image"]
+    assert tiny.command("train-mapper", tiny.ART, *words, options=options) == 1
+    options["model.v2l.checkpoint"] = out
+    assert tiny.command("train", tiny.ART, "--work-dir", tmp_path / "run", options=options) == 0
+
+
+def test_embeddings_are_cached_until_a_picture_or_the_encoder_changes(data, tmp_path, monkeypatch):
+    layouts.write_folder(tmp_path, layouts.pictures(3))
+    model, images, decoded, decode = tiny.model(), list_images(tmp_path), [], embeddings.decode
+    monkeypatch.setattr(embeddings, "decode", lambda path: decoded.append(path) or decode(path))
+
+    first = embeddings.embed_images(model, images, 0)
+    assert torch.equal(embeddings.embed_images(model, images, 0), first)
+    assert decoded == images
+    layouts.write(images[1], layouts.pictures(1, seed=1)[0].pixels)
+    second = embeddings.embed_images(model, images, 0)
+    assert (second != first).any(1).tolist() == [False, True, False]
+    model.detector.backbone.attnpool.c_proj.bias.data += 1
+    torch.testing.assert_close(embeddings.embed_images(model, images, 0), second + 1)
