@@ -1,6 +1,7 @@
 """The MMEngine metric that scores each domain of a `DomainDataset`."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,16 +39,21 @@ class DomainMetric(BaseMetric):
         out_dir: where to write `metrics.json` and `matches.npz`; None writes nothing.
         resamples: bootstrap resamples of the images; 0 gives no intervals.
         seed: seeds those resamples.
+        run: plain values that say what was tested, kept under `run` in each domain for `cddmsl report`.
     """
 
     default_prefix = ""  # The domain is the prefix. None would make MMEngine warn.
 
-    def __init__(self, out_dir: str | None = None, resamples: int = RESAMPLES, seed: int = 0) -> None:
+    def __init__(
+        self, out_dir: str | None = None, resamples: int = RESAMPLES, seed: int = 0, run: Mapping | None = None
+    ) -> None:
         super().__init__()
         for key, value in dict(resamples=resamples, seed=seed).items():
             if not isinstance(value, int) or value < 0:
                 raise InputError(f"DomainMetric's `{key}` is {value!r}. Give a whole number, 0 or more.")
         self.out_dir, self.resamples, self.seed = out_dir, resamples, seed
+        # Made plain now, so that a value that JSON cannot hold fails before the test and not after it.
+        self.run = None if run is None else json.loads(json.dumps(dict(run), default=os.fspath, allow_nan=False))
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Match `pred_instances`, which are in original pixels with labels that index the experiment's classes."""
@@ -99,6 +105,7 @@ class DomainMetric(BaseMetric):
             **{key: self.dataset_meta["domains"][name][key] for key in ("path", "format", "split", "images")},
             "classes": list(scores.classes),
             "bootstrap": {"confidence": CONFIDENCE, "resamples": self.resamples, "seed": self.seed},
+            "run": self.run,
             "version": _METRICS_VERSION,
         }
 

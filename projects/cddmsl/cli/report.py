@@ -1,0 +1,26 @@
+"""Turn finished runs into the paper's tables: domains by method, AP50 per class, and stability.
+
+Each run is a work folder that `cddmsl train` or `cddmsl test` has scored. The tables are printed as Markdown, and
+written as Markdown, CSV and LaTeX. Each score names its config and checkpoint.
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a work folder, or its metrics.json")
+    parser.add_argument("--out", type=Path, default=Path("report"), metavar="DIR", help="default: report/")
+    parser.add_argument("--paper", action="store_true", help="add the paper's figures where a run has its setting")
+
+
+def run(args: argparse.Namespace) -> None:
+    from cddmsl.evaluation.report.building import build_tables
+    from cddmsl.evaluation.report.published import published_beside
+    from cddmsl.evaluation.report.results import load_results
+    from cddmsl.evaluation.report.writing import markdown, write_report
+
+    results = load_results(args.runs)
+    tables = build_tables(results + (published_beside(results) if args.paper else []))
+    write_report(tables, args.out)
+    print(markdown(tables), end="")
