@@ -105,7 +105,7 @@ class DomainMetric(BaseMetric):
             **{key: self.dataset_meta["domains"][name][key] for key in ("path", "format", "split", "images")},
             "classes": list(scores.classes),
             "bootstrap": {"confidence": CONFIDENCE, "resamples": self.resamples, "seed": self.seed},
-            "run": self.run,
+            **({} if self.run is None else {"run": self.run}),
             "version": _METRICS_VERSION,
         }
 
