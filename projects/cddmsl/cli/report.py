@@ -5,6 +5,7 @@ written as Markdown, CSV and LaTeX. Each score names its config and checkpoint.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 
@@ -21,6 +22,9 @@ def run(args: argparse.Namespace) -> None:
     from cddmsl.evaluation.report.writing import markdown, write_report
 
     results = load_results(args.runs)
-    tables = build_tables(results + (published_beside(results) if args.paper else []))
+    published = published_beside(results) if args.paper else []
+    tables = build_tables(results + published)
     write_report(tables, args.out)
     print(markdown(tables), end="")
+    if args.paper and not published:
+        print("The paper's figures are left out: no full run has its training domains and test sets.", file=sys.stderr)

@@ -17,11 +17,10 @@ from cddmsl.errors import InputError
 from cddmsl.evaluation.matches import Matches, save_matches
 from cddmsl.evaluation.matching import Truth, match
 from cddmsl.evaluation.protocols import PROTOCOLS
+from cddmsl.evaluation.report.results import FILE_NAME, VERSION
 from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
 from cddmsl.evaluation.tables import score_table
 from cddmsl.paths import written_whole
-
-_METRICS_VERSION = 1
 
 
 class _MatchedImage(NamedTuple):
@@ -88,7 +87,7 @@ class DomainMetric(BaseMetric):
             report[name] = self._report(name, domain, scores)
         if self.out_dir is not None:
             save_matches(Path(self.out_dir), matches)
-            with written_whole(Path(self.out_dir) / "metrics.json") as partial:
+            with written_whole(Path(self.out_dir) / FILE_NAME) as partial:
                 partial.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", encoding="utf-8")
         return flat
 
@@ -106,7 +105,7 @@ class DomainMetric(BaseMetric):
             "classes": list(scores.classes),
             "bootstrap": {"confidence": CONFIDENCE, "resamples": self.resamples, "seed": self.seed},
             **({} if self.run is None else {"run": self.run}),
-            "version": _METRICS_VERSION,
+            "version": VERSION,
         }
 
 

@@ -1,0 +1,1 @@
+"""Tables across runs: `results` reads scores, `building` arranges them and `writing` renders the tables."""
