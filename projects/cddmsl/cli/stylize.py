@@ -17,14 +17,14 @@ STYLISERS = {"colour": "ColourTransfer", "detail": "DetailTransfer"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SET|DIR", type=Path, help="no label file is opened")
+    parser.add_argument("sources", nargs="+", metavar="SET|DIR", type=Path, help="a set means its training split")
     parser.add_argument("--out", required=True, metavar="DIR", type=Path)
     look = parser.add_mutually_exclusive_group(required=True)
     look.add_argument("--generator", metavar="FILE", type=Path, help="a CycleGAN checkpoint, or a *_net_G*.pth")
     look.add_argument("--style", metavar="DIR|SET", type=Path, help="each twin takes the look of one of these pictures")
     parser.add_argument("--reverse", action="store_true", help="unlabelled pictures into the labelled look")
     parser.add_argument("--stylisers", nargs="+", choices=STYLISERS, help="for --style, in order (default: both)")
-    parser.add_argument("--max-side", metavar="N", type=int, help="stylise larger pictures at this size, and scale back")
+    parser.add_argument("--max-side", metavar="N", type=int, help="stylise larger pictures at this size")
     add_precision(parser)
 
 
@@ -36,13 +36,17 @@ def run(args: argparse.Namespace) -> None:
     if args.max_side is not None and args.max_side < 1:
         raise InputError(f"--max-side is a number of pixels, not {args.max_side}.")
     from cddmsl.stylize.looks import GeneratorLook, Look, StyleLook
-    from cddmsl.stylize.writing import write_twins
+    from cddmsl.stylize.writing import find_pictures, write_twins
 
     look: Look
     if args.generator:
         look = GeneratorLook(args.generator, args.reverse, args.precision or "auto")
     else:
-        look = StyleLook(args.style, [STYLISERS[name] for name in args.stylisers or STYLISERS])
+        problems: list[str] = []
+        styles = find_pictures(args.style, args.out, problems)
+        if problems:
+            raise InputError(*problems)
+        look = StyleLook(styles, [STYLISERS[name] for name in args.stylisers or STYLISERS])
     written, kept = write_twins(args.sources, args.out, look, args.max_side)
     print(f"Wrote {written:,} twins to {args.out}" + (f"; {kept:,} were there already." if kept else "."))
     print(f'In a config: dict(type="FolderTwins", path="{args.out.absolute()}")')

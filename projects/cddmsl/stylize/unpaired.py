@@ -1,0 +1,103 @@
+"""CycleGAN's training set: pictures of two domains, without labels and without pairs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmdet.registry import DATASETS
+from mmengine.logging import print_log
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from cddmsl.datasets import sets
+from cddmsl.datasets.formats import locate
+from cddmsl.datasets.images import decode, read_header
+from cddmsl.datasets.leaks import shared_images
+from cddmsl.datasets.pairs import switched_on
+from cddmsl.datasets.sampler import Draw
+from cddmsl.errors import InputError, collect_problems
+from cddmsl.paths import data_root
+from cddmsl.stylize.networks import to_tensor
+
+Sets = Mapping[str, Mapping | None]
+
+
+@DATASETS.register_module()
+class UnpairedDataset(Dataset):
+    """Items are a crop of each domain, (3, crop_size, crop_size), and two uniform numbers for the history pools.
+
+    An epoch shows each labelled picture once, beside a random unlabelled one. No label file is opened.
+
+    Args:
+        labelled: Sets by name, as are `unlabelled` and `test`.
+        test: Their pictures are refused in training, whatever their names. An absent one is named and skipped.
+        load_size: Each picture is stretched to a square of this side before it is cropped.
+    """
+
+    def __init__(
+        self, labelled: Sets, unlabelled: Sets, test: Sets | None = None, load_size: int = 286, crop_size: int = 256
+    ) -> None:
+        if load_size < crop_size:
+            raise InputError(f"train_dataloader.dataset.load_size ({load_size}) is below crop_size ({crop_size}).")
+        self.load_size, self.crop_size = load_size, crop_size
+        self.domains = _pictures({"labelled": switched_on(labelled), "unlabelled": switched_on(unlabelled)})
+        self.groups = np.zeros(len(self), int)
+        images = [image for pictures in self.domains.values() for image, _ in pictures]
+        problems: list[str] = []
+        for image in images:
+            with collect_problems(problems):
+                read_header(image)
+        problems = problems or [
+            f"{seen} is trained on, but it is the same picture as the test image {tested}. Remove one of them."
+            for seen, tested in shared_images(images, _test_images(switched_on(test)))
+        ]
+        if problems:
+            raise InputError(*problems)
+        print_log(f"CycleGAN: {len(self):,} labelled and {len(images) - len(self):,} unlabelled pictures.", "current")
+
+    def __len__(self) -> int:
+        return len(self.domains["labelled"])
+
+    def __getitem__(self, draw: Draw) -> dict[str, Tensor]:
+        rng = np.random.default_rng([draw.seed, draw.step, draw.item])
+        others = self.domains["unlabelled"]
+        return {
+            "labelled": self._crop(*self.domains["labelled"][draw.item], rng),
+            "unlabelled": self._crop(*others[rng.integers(len(others))], rng),
+            "pool_draws": torch.from_numpy(rng.random(2, np.float32)),
+        }
+
+    def _crop(self, image: Path, exif: bool, rng: np.random.Generator) -> Tensor:
+        square = Image.fromarray(decode(image, exif)).resize((self.load_size, self.load_size), Image.Resampling.BICUBIC)
+        top, left = rng.integers(self.load_size - self.crop_size + 1, size=2)
+        crop = np.asarray(square)[top : top + self.crop_size, left : left + self.crop_size]
+        return to_tensor(crop[:, ::-1] if rng.random() < 0.5 else crop)
+
+
+def _pictures(domains: Mapping[str, Mapping[str, Mapping]]) -> dict[str, list[tuple[Path, bool]]]:
+    """Each domain's files, with whether to honour their EXIF orientation. One error names all that is missing."""
+    problems: list[str] = []
+    pictures: dict[str, list[tuple[Path, bool]]] = {domain: [] for domain in domains}
+    for domain, specs in domains.items():
+        if not specs:
+            problems.append(f"train_dataloader.dataset.{domain} names no set. Add one, as `name=dict(path=...)`.")
+        for spec in specs.values():
+            with collect_problems(problems):
+                pictures[domain] += [(image, spec.get("exif", True)) for image in sets.unlabelled_images(spec)]
+    if problems:
+        problems[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+        raise InputError(*problems)
+    return pictures
+
+
+def _test_images(specs: Mapping[str, Mapping]) -> list[Path]:
+    images = []
+    for name, spec in specs.items():
+        if absent := sets.missing(spec, "test", labelled=False):
+            print_log(f"The test set {name} is not compared with the training pictures. {' '.join(absent)}", "current")
+        else:
+            reader, source = locate(spec, "test", labelled=False)
+            images += reader.images(source)
+    return images
