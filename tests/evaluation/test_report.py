@@ -317,13 +317,15 @@ def test_out_is_a_folder(command):
     assert "report.md is a file" in command(run, "--out", "new/tables/report.md")[2]
 
 
-def test_torch_is_not_imported(tmp_path):
+def test_it_needs_neither_torch_nor_a_unicode_terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     script = (
         "import sys; sys.argv[0] = 'cddmsl'; from cddmsl.cli import main as cli; cli.COMMANDS = ('report',);"
         "sys.exit(cli.main() or 'torch' in sys.modules)"
     )
-    arguments = ["report", write_run(tmp_path / "a", dict(comic=domain(5))), "--paper"]
-    assert subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path).returncode == 0
+    arguments = ["report", write_run(tmp_path / "a", dict(comic=domain(5)), unlabelled=["comic"]), "--paper"]
+    printed = subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=tmp_path, text=True)
+    assert shown(printed)[0]["AP50 by domain (labelled: voc2007 + voc2012)"][1][-1] == "5.0†"
 
 
 def test_the_metrics_files_are_read_with_and_without_a_run(report, tmp_path):

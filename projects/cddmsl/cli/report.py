@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
     published = published_beside(results) if args.paper else []
     tables = build_tables(results + published)
     write_report(tables, args.out)
-    print(markdown(tables), end="")
+    # Markdown shows a character reference as the character, so a terminal that lacks one loses nothing.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(markdown(tables).encode(encoding, "xmlcharrefreplace").decode(encoding), end="")
     if args.paper and not published:
         print("The paper's figures are left out: no full run has its training domains and test sets.", file=sys.stderr)
