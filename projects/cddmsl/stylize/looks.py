@@ -57,7 +57,7 @@ class StyleLook:
     """Training-free. A source's name chooses its style picture, so neither order nor interruption changes a twin."""
 
     def __init__(self, styles: Sequence[Path], stylisers: Sequence[str]) -> None:
-        self.styles, self.stylisers = styles, [TRANSFORMS.build({"type": name}) for name in stylisers]
+        self.styles, self.stylisers = list(styles), [TRANSFORMS.build({"type": name}) for name in stylisers]
         problems: list[str] = []
         digest = hashlib.sha256()
         for style in styles:  # Removing a bad one later would change every picture's choice.

@@ -10,6 +10,7 @@ from torch import nn
 
 from cddmsl.engine import checkpoints
 from cddmsl.engine.runner import StepRunner
+from cddmsl.errors import InputError
 from cddmsl.weights.files import Tensors
 
 GENERATORS = "generators.pth"
@@ -20,9 +21,13 @@ _DETECTOR_HOOKS = ("stages", "visualization")
 class CycleGANRunner(StepRunner):
     """A finished run leaves `generators.pth`, which is all that `cddmsl stylize` needs."""
 
+    exports = (GENERATORS,)
+
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> "CycleGANRunner":
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
+        if cfg.train_cfg.get("images_per_pass"):
+            raise InputError("train_cfg.images_per_pass is for detectors. Lower train_dataloader.batch_size instead.")
         cfg.model.crop_size = cfg.train_dataloader.dataset.crop_size
         for hook in _DETECTOR_HOOKS:
             cfg.default_hooks.pop(hook, None)
@@ -32,7 +37,7 @@ class CycleGANRunner(StepRunner):
         loop = self.train_loop  # Reads the data, so that bad data does not cost a trial's checkpoints.
         self.refuse_to_overwrite()
         model = super().train()
-        if loop.iter == loop.max_iters and dist.is_main_process():
+        if dist.is_main_process():
             out = Path(self.work_dir, GENERATORS)
             tensors = {name: tensor for name, tensor in self.bare_model.state_dict().items() if ".generator." in name}
             checkpoints.save(out, tensors, {"iter": loop.iter, **self.checkpoint_meta()})
