@@ -18,7 +18,7 @@ from cddmsl.engine.launch import choose_device
 from cddmsl.models.backbone import CLIPResNet
 from cddmsl.models.precision import autocast, compute_type
 from cddmsl.models.region_encoder import RegionEncoder
-from cddmsl.weights.clip import load_image_tower
+from cddmsl.weights.encoders import load_image_tower
 from cddmsl.weights.files import Tensors
 
 HEIGHT, WIDTH = 640, 1280

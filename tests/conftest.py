@@ -40,14 +40,5 @@ def trained(tiny_tree, tmp_path_factory):
     work = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CDDMSL_DATA", str(tiny_tree))
-        assert (
-            tiny.command(
-                "train",
-                tiny.CITY,
-                "--work-dir",
-                work,
-                options={"default_hooks.checkpoint.interval": 1, "default_hooks.checkpoint.max_keep_ckpts": -1},
-            )
-            == 0
-        )
+        assert tiny.command("train", tiny.CITY, "--work-dir", work, options=tiny.EVERY_STEP) == 0
     return work

@@ -4,10 +4,12 @@ import json
 import os
 import socket
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import open_clip
 import torch
+import torchvision
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.registry import init_default_scope
@@ -24,8 +26,11 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 CITY, ART = ROOT / "configs/cddmsl_city_foggy.py", ROOT / "configs/cddmsl_photo_art.py"
 ENCODER, MAPPER = "weights/regionclip_pretrained-cc_rn50.pth", "weights/transformers_pretrained_RegionCLIP.pt"
+IMAGENET = "weights/imagenet.pth"
 BACKBONE = dict(depths=[1, 1, 1, 2], width=8, embed_dim=24, input_size=64)
 WIDTH = 32
+LONG = bool(os.environ.get("LONG"))  # The long forms of the endurance tests.
+EVERY_STEP = {"default_hooks.checkpoint.interval": 1, "default_hooks.checkpoint.max_keep_ckpts": -1}
 NETWORKS = {
     **{f"model.backbone.{key}": value for key, value in BACKBONE.items()},
     "model.pretrained": ENCODER,
@@ -38,7 +43,6 @@ NETWORKS = {
     "mapper.train_cfg.max_iters": 3,
     "train_cfg.burn_in_iters": 2,
     "train_cfg.max_iters": 4,
-    "param_scheduler.warmup_iters": 0,
     "train_dataloader.batch_size": 2,
     "train_dataloader.num_workers": 0,
     "test_dataloader.num_workers": 0,
@@ -51,17 +55,30 @@ OPTIONS = {
 }
 
 
-def options(**more):
-    return {**OPTIONS, "mapper.model.language_model": f"{os.environ['CDDMSL_DATA']}/gpt2", **more}
+def options(config=CITY, **more):
+    """The overrides that make `config` tiny."""
+    cfg, gpt2 = read_config(config), f"{os.environ['CDDMSL_DATA']}/gpt2"
+    made = {**OPTIONS, "mapper.model.language_model": gpt2}
+    if isinstance(cfg.param_scheduler, dict):
+        made["param_scheduler.warmup_iters"] = 0
+    if cfg.model.pretrained == "imagenet":
+        del made["model.backbone.embed_dim"]
+        made["model.pretrained"] = IMAGENET
+    if not cfg.model.get("v2l"):
+        del made["model.v2l.width"]
+    for name, setting in (("captions", {"language_model": gpt2}), ("pseudo_labels", {"score_thr": 0.05})):
+        if name in (cfg.model.get("objectives") or ()):
+            made |= prefixed(f"model.objectives.{name}.", setting)
+    return made | more
 
 
-def flags(more=None):
-    return ["--cfg-options", *(f"{key}={value}" for key, value in options(**(more or {})).items())]
+def flags(more=None, config=CITY):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options(config, **(more or {})).items())]
 
 
 def command(*words, options=None):
     """Run `cddmsl WORDS` on the tiny preset in this process, and return its exit status."""
-    return main([*map(str, words), *flags(options)])
+    return main([*map(str, words), *flags(options, words[1])])
 
 
 def spawn(*words, cwd=None, **environment):
@@ -83,15 +100,22 @@ def model(config=CITY, **more):
     """A tiny model with its pretrained weights."""
     init_default_scope("mmdet")
     torch.manual_seed(0)
-    built = MODELS.build(read_config(config, options(**{"model.v2l.checkpoint": MAPPER, **more})).model)
+    built = MODELS.build(read_config(config, options(config, **more)).model)
+    if built.v2l:
+        built.v2l.checkpoint = MAPPER
     built.init_weights()
     return built
 
 
 def clip_resnet(depths=(3, 4, 6, 3), width=64, embed_dim=1024, input_size=224):
-    """open_clip's ResNet, with random norms: fresh ones would hide mistakes in folding them."""
     torch.manual_seed(1)
-    resnet = open_clip.modified_resnet.ModifiedResNet(depths, embed_dim, width // 2, input_size, width).eval()
+    return with_random_norms(
+        open_clip.modified_resnet.ModifiedResNet(depths, embed_dim, width // 2, input_size, width).eval()
+    )
+
+
+def with_random_norms(resnet):
+    """Fresh norms would hide mistakes in folding them."""
     for layer in resnet.modules():
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)  # The default would let the picture fade out.
@@ -101,6 +125,17 @@ def clip_resnet(depths=(3, 4, 6, 3), width=64, embed_dim=1024, input_size=224):
             layer.bias.data.normal_(std=0.1)
             layer.running_mean.normal_(std=0.1)
     return resnet
+
+
+def imagenet_resnet():
+    """torchvision's ResNet at the tiny width, which its constructor does not offer."""
+    torch.manual_seed(1)
+    resnet = torchvision.models.ResNet(torchvision.models.resnet.Bottleneck, [1] * 4)
+    resnet.conv1, resnet.bn1, resnet.inplanes = torch.nn.Conv2d(3, 8, 7, 2, 3, bias=False), torch.nn.BatchNorm2d(8), 8
+    for number, blocks in enumerate(BACKBONE["depths"]):
+        stage = resnet._make_layer(torchvision.models.resnet.Bottleneck, 8 << number, blocks, 2 if number else 1)
+        setattr(resnet, f"layer{number + 1}", stage)
+    return with_random_norms(resnet.eval())
 
 
 def text_tower(embed_dim=BACKBONE["embed_dim"]):
@@ -153,8 +188,26 @@ def write_driving_sets(root, size=(96, 64)):
     layouts.write_bdd(root / "bdd100k", layouts.pictures(4, PRESETS["cityscapes"], size, 3))
 
 
+def write_art_sets(root):
+    photos = {year: layouts.pictures(10, PRESETS["voc"], seed=year) for year in (2007, 2012)}
+    layouts.write_voc(root / "VOCdevkit/VOC2007", layouts.pictures(2, seed=30), "test")
+    for year, pictures in photos.items():
+        layouts.write_voc(root / f"VOCdevkit/VOC{year}", pictures, "trainval")
+    for seed, name in enumerate(("clipart", "watercolor", "comic"), 40):
+        layouts.write_voc(root / name, unlabelled := layouts.pictures(3, seed=seed))
+        layouts.write_voc(root / name, layouts.pictures(2, seed=seed + 10), "test")
+        write_twins(root / f"dt_{name}_to_voc", unlabelled, seed)
+        write_twins(root / f"dt_{name}", photos[2007] + photos[2012], seed)
+
+
+def write_twins(folder, pictures, shift):
+    layouts.write_folder(folder, [replace(picture, pixels=picture.pixels // 2 + shift) for picture in pictures])
+
+
 def write_tree(root):
     write_driving_sets(root)
+    write_art_sets(root)
+    write_twins(root / "dt_paintings", layouts.pictures(10, PRESETS["voc"], seed=4) + layouts.pictures(2, seed=6), 9)
     layouts.write_voc(root / "voc", layouts.pictures(10, PRESETS["voc"], seed=4))
     layouts.write_voc(root / "voc", layouts.pictures(2, seed=5), "val")
     for seed, name in enumerate(("coco", "paintings", "drawings", "weather", "sandstorm"), 6):
@@ -172,6 +225,7 @@ def write_tree(root):
     (root / "weights").mkdir()
     torch.save(regionclip(), root / ENCODER)
     torch.save(clipcap(), root / MAPPER)
+    torch.save(imagenet_resnet().state_dict(), root / IMAGENET)
     write_gpt2(root / "gpt2")
     return root
 
@@ -188,7 +242,7 @@ def batch(sizes=((64, 96), (80, 72)), boxes=2):
     """A batch of pairs as the loader gives it."""
     random = torch.Generator().manual_seed(5)
     images = [torch.randint(256, (3, *size), dtype=torch.uint8, generator=random) for size in sizes]
-    samples = [DetDataSample(metainfo={"img_shape": size}) for size in sizes]
+    samples = [DetDataSample(metainfo={"img_shape": size, "seed": n}) for n, size in enumerate(sizes)]
     for sample in samples:
         corners = torch.tensor([[4.0, 6, 40, 50], [30, 10, 70, 44]])
         sample.gt_instances = InstanceData(bboxes=corners[:boxes], labels=torch.arange(boxes))

@@ -26,15 +26,19 @@ def test_the_loss_is_transformers_own_on_the_caption_tokens(data):
 
 
 def test_a_mapper_from_labels_learns_from_the_image_and_trains_a_detector(data, tmp_path):
-    labels = layouts.write_coco(tmp_path / "set", layouts.pictures(40, ("person", "car", "bus", "dog"), seed=20))
-    options = {"model.classes": ["person", "car", "bus", "dog"], "mapper.optim_wrapper.optimizer.lr": 0.01}
+    pictures = layouts.pictures(41, seed=20)
+    for number, picture in enumerate(pictures):
+        picture.pixels[..., number % 3] = 255
+        picture.boxes = [picture.boxes[0]._replace(name=("person", "car", "bus")[number % 3])]
+    labels = layouts.write_coco(tmp_path / "set", pictures)
+    options = {"model.classes": ["person", "car", "bus"], "mapper.optim_wrapper.optimizer.lr": 0.01}
     options |= {"train_dataloader.dataset.labelled.voc": None, "train_dataloader.dataset.labelled.coco.path": labels}
     out = tmp_path / "own.pth"
     words = ["--captions", "labels", "--iters", 80, "--out", out, "--work-dir", tmp_path / "run"]
     assert tiny.command("train-mapper", tiny.ART, *words, options=options) == 0
 
     meta = torch.load(out, weights_only=True)["meta"]
-    assert meta["right_image"] < meta["wrong_image"]
+    assert meta["right_image"] < meta["wrong_image"] - 0.01
     assert tiny.command("train-mapper", tiny.ART, *words, options=options) == 1
     options["model.v2l.checkpoint"] = out
     assert tiny.command("train", tiny.ART, "--work-dir", tmp_path / "run", options=options) == 0

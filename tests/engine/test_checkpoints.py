@@ -2,12 +2,14 @@ import shutil
 
 import pytest
 import torch
+from mmdet.apis import DetInferencer
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
 
 import tiny
 from cddmsl.datasets.names import PRESETS
 from cddmsl.engine import checkpoints
-
-EVERY_STEP = {"default_hooks.checkpoint.interval": 1, "default_hooks.checkpoint.max_keep_ckpts": -1}
+from cddmsl.evaluation.metric import DomainMetric
 
 
 def weights(path):
@@ -18,10 +20,18 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(weights(one), weights(other), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("config", [tiny.CITY, tiny.ART], ids=["paper", "small data"])
+@pytest.mark.parametrize(
+    "config",
+    [
+        tiny.CITY,
+        tiny.ART,
+        *(tiny.ROOT / f"configs/{method}_city_foggy.py" for method in ("adaptive_mt", "cddmsl_released")),
+    ],
+    ids=lambda path: path.stem,
+)
 def test_a_moved_run_resumes_to_the_same_bits_from_either_stage(config, data, tmp_path):
     whole = tmp_path / "whole"
-    assert tiny.command("train", config, "--work-dir", whole, options=EVERY_STEP) == 0
+    assert tiny.command("train", config, "--work-dir", whole, options=tiny.EVERY_STEP) == 0
     assert not all(map(torch.equal, weights(whole / "iter_3.pth").values(), weights(whole / "iter_4.pth").values()))
     for step in (1, 3):
         moved = shutil.copytree(whole, tmp_path / str(step))
@@ -69,7 +79,7 @@ def test_a_failed_save_loses_nothing(data, tmp_path, monkeypatch, capsys):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(torch, "save", fill_the_disk_at_step_3)
-    options = EVERY_STEP | {"default_hooks.checkpoint.max_keep_ckpts": 1}
+    options = tiny.EVERY_STEP | {"default_hooks.checkpoint.max_keep_ckpts": 1}
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options=options) == 1
     assert "disk full" in capsys.readouterr().err
     assert [path.name for path in tmp_path.glob("*iter_*")] == ["iter_2.pth"]
@@ -79,3 +89,60 @@ def test_the_users_config_in_the_work_folder_is_left_alone(data, tmp_path):
     (config := tmp_path / "mine.py").write_text(text := f"# Mine\n_base_ = {str(tiny.CITY)!r}\n")
     assert tiny.command("train", config, "--work-dir", tmp_path) == 0
     assert config.read_text() == text
+
+
+def test_a_finished_run_leaves_the_detector_alone_in_a_small_file(trained):
+    whole, small = weights(trained / "iter_4.pth"), torch.load(trained / "detector.pth")
+    torch.testing.assert_close(small["state_dict"], {k: v for k, v in whole.items() if k.startswith("detector.")})
+    assert set(small) == {"meta", "state_dict"}
+    assert DetInferencer(weights=str(trained / "detector.pth"), device="cpu").model.classes == PRESETS["cityscapes"]
+
+
+def test_the_best_checkpoint_follows_the_source_domain_alone(data, tmp_path, monkeypatch):
+    scores, validated = iter([1.0, 7.0, 3.0, 5.0]), set()
+
+    def scripted(self, results):
+        validated.update(self.dataset_meta["domains"])
+        return {"city/AP50": next(scores, 0.0)}
+
+    monkeypatch.setattr(DomainMetric, "compute_metrics", scripted)
+    options = {"train_cfg.val_interval": 1, "validation.foggy.path": "cityscapes/leftImg8bit_foggy/val"}
+    options |= {"test_dataloader.dataset.domains.foggy": None, "test_dataloader.dataset.domains.bdd": None}
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options=options) == 0
+    assert (validated, torch.load(tmp_path / "best.pth")["meta"]["iter"]) == ({"city"}, 2)
+
+
+def test_the_mapper_resumes_to_the_same_bits(data, tmp_path):
+    words = ["train-mapper", tiny.ART, "--work-dir", tmp_path, "--resume"]
+    assert tiny.command(*words, options=tiny.EVERY_STEP) == 0
+    whole = (tmp_path / "mapper.pth").rename(tmp_path / "whole.pth")
+    for later in checkpoints.in_folder(tmp_path / "mapper")[1:]:
+        later.unlink()
+    assert tiny.command(*words) == 0
+    assert_same_weights(tmp_path / "mapper.pth", whole)
+
+
+def test_resume_overwrites_no_finished_run(data, trained, tmp_path):
+    shutil.copy(trained / "detector.pth", tmp_path)
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--resume") == 1
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--resume", trained / "iter_1.pth") == 1
+    assert (tmp_path / "detector.pth").read_bytes() == (trained / "detector.pth").read_bytes()
+
+
+def test_a_users_hook_keeps_its_state_across_a_resume(data, tmp_path):
+    restored = []
+
+    @HOOKS.register_module(force=True)
+    class RememberingHook(Hook):
+        def before_save_checkpoint(self, runner, checkpoint):
+            checkpoint["remembered"] = runner.iter
+
+        def after_load_checkpoint(self, runner, checkpoint):
+            restored.append(checkpoint["remembered"])
+
+    (config := tmp_path / "hooked.py").write_text(
+        f"_base_ = {str(tiny.CITY)!r}\ncustom_hooks = [dict(type='RememberingHook')]"
+    )
+    for _ in range(2):
+        assert tiny.command("train", config, "--work-dir", tmp_path / "run", "--resume") == 0
+    assert restored == [3]

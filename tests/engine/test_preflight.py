@@ -80,3 +80,17 @@ def test_check_lists_every_problem_of_a_config_in_one_pass(own_data, capsys):
     assert main(["check", str(tiny.ART), "--json"]) == 1
     problems = "\n".join(json.loads(capsys.readouterr().out)["problems"])
     assert all(str(file) in problems for file in (xml, image, own_data / "drawings/instances.json"))
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "named"),
+    [
+        ("model.objectives.contrastive.temprature", 1, "temprature"),
+        ("model.roi_head.type", "TextHead", "TextHead"),
+        ("model.classes", ["person", "ridre"], "Did you mean 'rider'"),
+        ("train_cfg.max_iters", 1, "burn_in_iters"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(key, value, named, data, tmp_path, capsys):
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options={key: value}) == 1
+    assert named in capsys.readouterr().err

@@ -74,7 +74,6 @@ def records(name):
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cli, "COMMANDS", ("report",))
 
     def run(*arguments):
         capsys.readouterr()
@@ -320,7 +319,7 @@ def test_out_is_a_folder(command):
 def test_it_needs_neither_torch_nor_a_unicode_terminal(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     script = (
-        "import sys; sys.argv[0] = 'cddmsl'; from cddmsl.cli import main as cli; cli.COMMANDS = ('report',);"
+        "import sys; sys.argv[0] = 'cddmsl'; from cddmsl.cli import main as cli;"
         "sys.exit(cli.main() or 'torch' in sys.modules)"
     )
     arguments = ["report", write_run(tmp_path / "a", dict(comic=domain(5)), unlabelled=["comic"]), "--paper"]

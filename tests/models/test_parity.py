@@ -16,9 +16,9 @@ from cddmsl.cli.main import main
 from cddmsl.datasets.images import decode
 from cddmsl.engine.config import read_config
 from cddmsl.models.text_classifier import focal_loss
-from cddmsl.models.views import Part, Views
+from cddmsl.models.views import Part
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.weights.clip import load_image_tower
+from cddmsl.weights.encoders import load_image_tower
 from cddmsl.weights.files import Tensors
 
 PARITY = tiny.SHARED / "parity"
@@ -67,10 +67,10 @@ def test_every_tensor_and_loss(model, files, expected):
     samples = [DetDataSample(metainfo={"img_shape": (224, 320)}) for _ in range(2)]
     batch = model.data_preprocessor({"inputs": read("source"), "twins": read("stylised"), "data_samples": samples})
     detector, boxes = model.detector, list(expected["boxes"].float())
-    features = detector.features(batch["inputs"])
-    views = Views(detector, model._initial[0], batch["inputs"], batch["twins"], samples, features, boxes, 8)
-    views.regions = boxes
-    embedded, described = views.describe(Part, torch.nn.Identity()), views.describe(Part, model.v2l)
+    views = model.views(batch["inputs"], samples, batch["twins"])
+    features, views.labelled.regions = views.labelled.features, boxes
+    views.describe(Part)
+    embedded, described = {part: views.embedding(part) for part in Part}, views.descriptions
     logits, deltas = detector.roi_head(features(bbox2roi(boxes)))
     head = detector.roi_head
 
@@ -87,8 +87,8 @@ def test_every_tensor_and_loss(model, files, expected):
         "box_deltas": deltas.flatten(1),
         "loss_class": focal_loss(logits, expected["labels"].long(), head.focal_gamma, head.background_weight),
     }
-    for objective in model.objectives.values():
-        found |= objective(views, described)
+    rows = {("contrastive", name): own for name, own in model.objectives.contrastive.rows(views).items()}
+    found |= model.batch_losses(rows) | model.objectives.distillation(views)
 
     assert set(found) == set(expected) - INPUTS - DETECTIONS
     assert {key: value.shape for key, value in found.items()} == {key: expected[key].shape for key in found}

@@ -46,7 +46,7 @@ def test_both_views_and_the_boxes_share_their_geometry(tmp_path):
 
 def test_no_twin_is_decoded_in_burn_in_and_the_source_is_unaffected(tmp_path):
     twins = folder_twins(tmp_path)
-    early, late = dataset(tmp_path, twins), dataset(tmp_path, twins, twins_from=5)
+    early, late = dataset(tmp_path, twins), dataset(tmp_path, twins, joint_from=5)
     paired = early[Draw(0, 4, 0)]
     assert "twins" in late[Draw(0, 5, 0)]
     for file in (tmp_path / "twins").iterdir():

@@ -6,7 +6,7 @@ import torch
 import tiny
 from cddmsl.errors import InputError
 from cddmsl.models.backbone import CLIPResNet
-from cddmsl.weights import clip, clipcap, text
+from cddmsl.weights import clipcap, encoders, text
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def saved(tmp_path):
 
 def load(path, **size):
     backbone = CLIPResNet(**tiny.BACKBONE | size)
-    clip.load_image_tower(backbone, clip.read(str(path)).image)
+    encoders.load_image_tower(backbone, encoders.read(str(path)).image)
     return backbone
 
 
@@ -61,7 +61,7 @@ def test_a_file_with_objects_is_refused(saved, tmp_path):
 
 def test_class_embeddings_are_the_mean_over_templates(saved):
     names = ["car", "potted plant"]
-    found = text.embed_names(names, clip.read(str(saved(tiny.regionclip()))).text, torch.device("cpu"))
+    found = text.embed_names(names, encoders.read(str(saved(tiny.regionclip()))).text, torch.device("cpu"))
     prompts = [
         open_clip.tokenize([template(name) for template in open_clip.OPENAI_IMAGENET_TEMPLATES]) for name in names
     ]

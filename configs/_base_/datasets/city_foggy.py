@@ -36,3 +36,5 @@ test_dataloader = dict(
         )
     )
 )
+# Held-out parts of the labelled sets, under those sets' names. They choose best.pth.
+validation = dict(city=dict(path="cityscapes/leftImg8bit/val"))

@@ -2,6 +2,7 @@
 
 _base_ = "clip_r50_c4.py"
 
+method = "CDDMSL"  # The name in reports.
 model = dict(
     pretrained="weights/regionclip_pretrained-cc_rn50.pth",
     # With checkpoint=None, `cddmsl train` first trains a mapper as the config's `mapper` section says.

@@ -90,7 +90,7 @@ def _read_flickr(path: Path) -> tuple[Mapping[str, list[str]], Mapping[str, str]
             sentences[match[1]].append(match[2])
         elif line.strip():
             raise InputError(f"{path}, line {number}: expected `IMAGE#N caption`, found {line[:60]!r}.")
-    splits = {}
+    splits: dict[str, str] = {}
     for split, word in (("val", "dev"), ("test", "test")):
         if (file := path.with_name(f"Flickr_8k.{word}Images.txt")).exists():
             splits |= {name.strip().casefold(): split for name in file.read_text("utf-8-sig").splitlines()}

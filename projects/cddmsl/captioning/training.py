@@ -84,7 +84,8 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False) -> dict[str, floa
     runner.train()
     losses = held_out_losses(runner.bare_model, CaptionDataset(held_out, embeddings[len(train) :]))
     if dist.is_main_process():
-        checkpoints.save(out, clipcap.published_names(runner.bare_model.mapper), {"encoder": encoder, **losses})
+        meta = {"encoder": encoder, "language_model": runner.bare_model.language_model, **losses}
+        checkpoints.save(out, clipcap.published_names(runner.bare_model.mapper), meta)
     dist.barrier()
     runner.logger.info(
         f"Loss on held-out captions: {losses['right_image']:.3f} with the right image, {losses['wrong_image']:.3f} "
@@ -95,7 +96,7 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False) -> dict[str, floa
 
 class MapperRunner(StepRunner):
     def set_dataset(self, dataset: CaptionDataset) -> None:
-        self._train_dataloader = {**self._train_dataloader, "dataset": dataset}
+        self._train_dataloader["dataset"] = dataset
 
     def dump_config(self) -> None:
         """The job has no config file of its own."""

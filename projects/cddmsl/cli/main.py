@@ -1,13 +1,29 @@
 """The `cddmsl` command. Each command's module has `add_arguments` and `run`, and imports heavy libraries in `run`."""
 
 import argparse
+import io
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from cddmsl.errors import InputError
 
-COMMANDS = ("train", "test", "predict", "check", "compare", "train-mapper", "convert", "demo")
+COMMANDS = (
+    "train",
+    "test",
+    "predict",
+    "check",
+    "compare",
+    "report",
+    "train-mapper",
+    "caption",
+    "stylize",
+    "convert",
+    "demo",
+)
+# How Python and MMEngine report a misspelt key and a misspelt type.
+_CONFIG_TYPO = re.compile(r"\S+ got an unexpected keyword argument '.*?'|[\w.]+ is not in the [\w: ]+ registry")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,12 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Class names must print in any locale.
     try:
         return args.run(args) or 0
     except (InputError, OSError) as error:
         # torch puts a loader worker's traceback in front of the message.
         message = str(error).rpartition("cddmsl.errors.InputError: ")[2].rstrip()
         print(f"cddmsl {args.command}: {message}", file=sys.stderr)
+        return 1
+    except (TypeError, KeyError) as error:
+        if not (hasattr(args, "config") and (typo := _CONFIG_TYPO.search(str(error)))):
+            raise
+        print(f"cddmsl {args.command}: {typo[0]}. Correct it in {args.config} or --cfg-options.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

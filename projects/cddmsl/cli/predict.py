@@ -1,6 +1,6 @@
 """Detect objects in images, and write drawn copies and detections.json.
 
-cddmsl predict work_dirs/cddmsl_photo_art/iter_3000.pth photos/ --out results/
+cddmsl predict work_dirs/cddmsl_photo_art/detector.pth photos/ --out results/
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Score a checkpoint on each test domain, and write metrics.json in the work folder.
 
-cddmsl test configs/cddmsl_city_foggy.py work_dirs/cddmsl_city_foggy/iter_30000.pth --domains foggy
-cddmsl test my_config.py iter_3000.pth --test night=night/instances.json
+cddmsl test configs/cddmsl_city_foggy.py work_dirs/cddmsl_city_foggy/detector.pth --domains foggy
+cddmsl test my_config.py detector.pth --test night=night/instances.json
 """
 
 import argparse

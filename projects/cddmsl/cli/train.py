@@ -12,6 +12,7 @@ from cddmsl.cli.options import add_job_arguments, start_job
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     parser.add_argument("--resume", nargs="?", const="auto", metavar="CKPT", help="go on from CKPT, or the newest one")
+    parser.add_argument("--from-burn-in", metavar="CKPT", help="start at the joint stage, from a run's burn_in.pth")
     parser.add_argument("--trial", action="store_true", help="two steps of each stage; prints memory and duration")
     parser.add_argument("--amp", dest="precision", action="store_const", const="auto", help="same as --precision auto")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the rate with a changed total batch")
@@ -23,8 +24,10 @@ def run(args: argparse.Namespace) -> None:
 
     if args.resume:
         cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
+    if args.from_burn_in:
+        cfg.from_burn_in = args.from_burn_in
     if args.auto_scale_lr:
-        cfg.auto_scale_lr.enable = True
+        cfg.merge_from_dict({"auto_scale_lr.enable": True})
     if args.trial:
         trial.shorten(cfg)
     jobs.train(cfg)

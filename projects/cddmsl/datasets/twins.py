@@ -1,16 +1,18 @@
-"""Where a labelled image's twin comes from: a folder, or a styliser and unlabelled images."""
+"""Where an image's twin comes from: a folder, a styliser and unlabelled images, or augmentation."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from mmdet.registry import DATASETS, TRANSFORMS
+from torchvision.transforms import v2
 
 from cddmsl.datasets import sets
 from cddmsl.datasets.images import decode, image_size, list_images
@@ -79,8 +81,8 @@ class FolderTwins(Twins):
                     problems.append(f"{source} has several twins: {', '.join(map(str, files))}. Keep one.")
         if unpaired:
             problems.append(
-                f"{self.folder} has no twin for {len(unpaired)} of {len(records)} labelled images. {unpaired[0]}, for one, "
-                f"needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix` (now {self.suffix!r})."
+                f"{self.folder} has no twin for {len(unpaired)} of {len(records)} images. {unpaired[0]}, for "
+                f"one, needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix`."
             )
         with ThreadPoolExecutor() as threads:
             problems += filter(None, threads.map(self._misfit, (r for r in records if r.image in self._files)))
@@ -106,8 +108,8 @@ class FolderTwins(Twins):
         except InputError as error:
             return str(error)
         return (
-            f"{file} is {size[0]}x{size[1]}, but its source is {wanted[0]}x{wanted[1]}. Make twins at the source's size, "
-            "or set resize=True if they are stretched and neither cropped nor rotated."
+            f"{file} is {size[0]}x{size[1]}, but its source is {wanted[0]}x{wanted[1]}. Make twins at the source's "
+            "size, or set resize=True if they are stretched and neither cropped nor rotated."
         )
 
 
@@ -117,7 +119,8 @@ def _alike(one: tuple[int, int], other: tuple[int, int]) -> bool:
 
 def _nearest(source: Path, files: Sequence[Path]) -> list[Path]:
     """Of equally named files, those whose folders end most like the source's."""
-    shared = [len(commonprefix([source.parent.parts[::-1], file.parent.parts[::-1]])) for file in files]
+    folders = [zip(source.parent.parts[::-1], file.parent.parts[::-1], strict=False) for file in files]
+    shared = [len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))) for pairs in folders]
     return [file for file, length in zip(files, shared, strict=True) if length == max(shared)]
 
 
@@ -144,7 +147,36 @@ class StyledTwins(Twins):
         self.images = sets.unlabelled_images(self.unlabelled)
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        style = decode(self.images[rng.integers(len(self.images))], self.unlabelled.get("exif", True))
+        style = decode(self.images[int(rng.integers(len(self.images)))], self.unlabelled.get("exif", True))
         for styliser in self.stylisers:
             image = styliser(image, style)
         return image
+
+
+@DATASETS.register_module()
+class AugmentedTwins(Twins):
+    """Adaptive Teacher's strong augmentation: colour jitter, grey, blur and erased patches. Nothing moves."""
+
+    def __init__(self) -> None:
+        patches = ((0.7, (0.05, 0.2), (0.3, 3.3)), (0.5, (0.02, 0.2), (0.1, 6.0)), (0.3, (0.02, 0.2), (0.05, 8.0)))
+        self.augment = v2.Compose(
+            [
+                v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], p=0.8),
+                v2.RandomGrayscale(0.2),
+                v2.RandomApply([v2.GaussianBlur(9, (0.1, 2.0))], p=0.5),
+                v2.ToDtype(torch.float32, scale=True),
+                *(v2.RandomErasing(*patch, value="random") for patch in patches),
+            ]
+        )
+
+    def missing(self) -> list[str]:
+        return []
+
+    def prepare(self, records: Sequence[Record]) -> None:
+        """Every image has a twin."""
+
+    def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            rgb = self.augment(torch.from_numpy(image).permute(2, 0, 1).flip(0))
+        return (rgb.clamp(0, 1) * 255).round().byte().flip(0).permute(1, 2, 0).contiguous().numpy()

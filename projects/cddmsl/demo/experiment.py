@@ -8,8 +8,9 @@ from PIL import Image
 
 from cddmsl.datasets.images import decode, list_images
 from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
-from cddmsl.engine import checkpoints, jobs
+from cddmsl.engine import jobs
 from cddmsl.engine.config import read_config
+from cddmsl.engine.exports import FINAL
 from cddmsl.paths import CONFIGS
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
@@ -33,7 +34,7 @@ def run_demo(
     settings = {key: str(path) for key, path in paths.items()} | {"work_dir": str(out), "resume": True}
     scores = jobs.train(read_config(CONFIGS / "_base_" / "demo.py", {**settings, **(options or {})}))
 
-    checkpoint, picture = checkpoints.in_folder(out)[-1], out / "detections.jpg"
+    checkpoint, picture = out / FINAL, out / "detections.jpg"
     predictor = Predictor(checkpoint, score_thr=0.5)
     sheet = Image.new("RGB", (len(LOOKS) * WIDTH, _PICTURED * HEIGHT))
     for column, look in enumerate(LOOKS):

@@ -64,11 +64,22 @@ def in_folder(folder: str | Path) -> list[Path]:
 
 @HOOKS.register_module()
 class SafeCheckpointHook(CheckpointHook):
-    """Deletes an old checkpoint after the new one is written, where MMEngine's hook deletes it before."""
+    """Deletes an old checkpoint only after the new one is written, and also saves when a signal stops the run."""
 
     def __init__(self, max_keep_ckpts: int = -1, by_epoch: bool = False, **settings: Any) -> None:
+        if unsupported := sorted(settings.keys() & {"save_best", "out_dir", "filename_tmpl"}):
+            raise InputError(
+                f"Remove default_hooks.checkpoint.{unsupported[0]}. Checkpoints are iter_N.pth in the work folder, "
+                "and `validation` in the config gives best.pth."
+            )
         super().__init__(by_epoch=by_epoch, **settings)
         self.kept = max_keep_ckpts
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, *args: Any, **kwargs: Any) -> None:
+        if runner.train_loop.stop_signal:
+            self._save_checkpoint(runner)
+        else:
+            super().after_train_iter(runner, batch_idx, *args, **kwargs)
 
     def _save_checkpoint(self, runner: Runner) -> None:
         super()._save_checkpoint(runner)

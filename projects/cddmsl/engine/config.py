@@ -1,11 +1,14 @@
 """Reading a config, and the values that follow from it."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
+from cddmsl.datasets import sets
+from cddmsl.datasets.domains import split_domain
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.errors import InputError
 from cddmsl.models.cddmsl import class_names
@@ -22,6 +25,10 @@ def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     return cfg
 
 
+def is_detector(cfg: Config) -> bool:
+    return cfg.get("runner_type") == "CDDMSLRunner"
+
+
 def derive(cfg: Config) -> None:
     """Hand the model's classes and the stage lengths to the parts that need them, after every override."""
     names = {"classes": list(class_names(cfg.model.get("classes"))), "aliases": cfg.model.get("aliases")}
@@ -32,14 +39,28 @@ def derive(cfg: Config) -> None:
         burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
         if not 0 <= burn_in <= total:
             raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
-        cfg.train_dataloader.dataset.twins_from = burn_in
+        cfg.train_dataloader.dataset.joint_from = burn_in
         if not switched_on(cfg.model.get("objectives")):
-            cfg.train_dataloader.dataset.twins = None
+            cfg.train_dataloader.dataset.update(twins=None, unlabelled=None)
+        if "validation" in cfg:
+            _derive_validation(cfg)
     if cfg.get("work_dir"):
         if isinstance(cfg.get("test_evaluator"), Mapping):
             cfg.test_evaluator.out_dir = cfg.work_dir
         if uses_own_mapper(cfg) and own_mapper(cfg).exists():
             cfg.model.v2l.checkpoint = str(own_mapper(cfg))
+
+
+def _derive_validation(cfg: Config) -> None:
+    """Only the held-out part of a labelled set validates, so no target domain can choose the best checkpoint."""
+    labelled = switched_on(cfg.train_dataloader.dataset.labelled)
+    held_out = {name: spec for name, spec in switched_on(cfg.validation).items() if name in labelled}
+    present = {name: spec for name, spec in held_out.items() if not sets.missing(split_domain(spec)[0])}
+    cfg.val_dataloader = cfg.val_evaluator = cfg.val_cfg = None
+    if present:
+        cfg.val_dataloader = copy.deepcopy(cfg.test_dataloader)
+        cfg.val_dataloader.dataset.domains = present
+        cfg.val_evaluator, cfg.val_cfg = dict(type="DomainMetric", resamples=0), dict(type="ValLoop")
 
 
 def uses_mapper(cfg: Config) -> bool:

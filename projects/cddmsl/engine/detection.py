@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, dist
 from mmengine.registry import RUNNERS  # MMDetection's train.py looks in this one, and its own falls back on it.
 from torch import nn
 
+from cddmsl.datasets.pairs import switched_on
 from cddmsl.engine import checkpoints, preflight
 from cddmsl.engine.config import derive
+from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
+from cddmsl.engine.stages import JointTeacherHook
 from cddmsl.errors import InputError
+from cddmsl.evaluation.metric import DomainMetric
 from cddmsl.weights.files import Tensors
 
 
@@ -28,18 +32,31 @@ def detector_meta(cfg: Config, classes: Sequence[str]) -> dict[str, Any]:
 
 @RUNNERS.register_module()
 class CDDMSLRunner(StepRunner):
+    exports = (BURN_IN, BEST, FINAL)
+
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> "CDDMSLRunner":
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
         derive(cfg)
         return super().from_cfg(cfg)
 
+    def register_default_hooks(self, hooks: dict | None = None) -> None:
+        own: dict[str, Any] = {"exports": ExportHook()}
+        if getattr(self.bare_model, "teacher", None):
+            own["teacher"] = JointTeacherHook(self.bare_model.teacher_momentum)
+        super().register_default_hooks({**own, **(hooks or {})})
+
     def train(self) -> nn.Module:
         preflight.require_training_files(self.cfg)
         self.check_data()
+        for name in switched_on(self.cfg.get("validation")):
+            if not (self.cfg.val_dataloader and name in self.cfg.val_dataloader.dataset.domains):
+                self.logger.warning(f"validation.{name} is skipped: it is absent, or no labelled set has that name.")
         self.refuse_to_overwrite()
         model = super().train()
-        self._has_loaded = True  # A test that follows must score these weights, not those of `load_from`.
+        # A test that follows scores these weights, not those of `load_from`.
+        self._has_loaded, self._load_from = True, str(Path(self.work_dir, FINAL))
+        self._loaded_meta = self.checkpoint_meta()
         return model
 
     def check_data(self) -> None:
@@ -68,13 +85,55 @@ class CDDMSLRunner(StepRunner):
             absent = [line for lines in preflight.absent_domains(self.cfg).values() for line in lines]
             raise InputError(*absent or ["The config has no test domain. Add one with --test NAME=SET."])
         self._resume = False  # A config dumped by a resumed run says `resume=True`.
+        self.load_or_resume()
+        meta = self._loaded_meta
+        # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
+        run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
+        files = {"config": str(self.cfg.filename or ""), "checkpoint": str(self._load_from)}
+        for metric in self.test_evaluator.metrics:
+            if isinstance(metric, DomainMetric):
+                metric.run = {**run, **files, "trial": bool(meta.get("trial"))}
         return super().test()
 
+    def load_or_resume(self) -> None:
+        super().load_or_resume()
+        if (burn_in := self.cfg.get("from_burn_in")) and not self._has_loaded:
+            meta, switch = self.load_checkpoint(burn_in)["meta"], self.train_loop.burn_in_iters
+            if meta.get("iter", 0) > (meta.get("recipe", {}).get("train_cfg.burn_in_iters") or 0):
+                raise InputError(f"{burn_in} is from the joint stage (step {meta['iter']}). Give its run's {BURN_IN}.")
+            if meta.get("iter") != switch:
+                self.logger.warning(f"{burn_in} had {meta.get('iter')} steps of burn-in; this config has {switch}.")
+            self.train_loop.skip_to(switch)
+
+    def memory_advice(self, images_per_pass: int) -> str:
+        if images_per_pass > 1:
+            return f"Add `--cfg-options train_cfg.images_per_pass={images_per_pass // 2}`; the results stay the same."
+        if not self.cfg.model.backbone.get("with_cp"):
+            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
+        return "Lower model.train_cfg.rcnn.sampler.num or the image size, which changes the recipe."
+
+    @dist.master_only
+    def export(self, name: str, **meta: Any) -> None:
+        cfg = copy.deepcopy(self.cfg)
+        cfg.model.objectives = None
+        meta |= self.checkpoint_meta() | detector_meta(cfg, self.bare_model.classes)
+        checkpoints.save(Path(self.work_dir, name), self.bare_model.detector.state_dict(prefix="detector."), meta)
+
     def recipe(self) -> dict[str, Any]:
-        return {"model.classes": self.bare_model.classes, **super().recipe()}
+        return {
+            "model.classes": self.bare_model.classes,
+            "model.objectives": self.cfg.model.get("objectives"),
+            **super().recipe(),
+        }
 
     def checkpoint_meta(self) -> dict[str, Any]:
-        return super().checkpoint_meta() | detector_meta(self.cfg, self.bare_model.classes)
+        dataset = self.cfg.train_dataloader.dataset
+        run = {
+            "method": self.cfg.get("method") or Path(self.cfg.filename or "run").stem,
+            "labelled": list(switched_on(dataset.labelled)),
+            "unlabelled": list(switched_on(dataset.get("twins")) | switched_on(dataset.get("unlabelled"))),
+        }
+        return {**super().checkpoint_meta(), **detector_meta(self.cfg, self.bare_model.classes), "run": run}
 
     def load_checkpoint(self, filename: str, *_: Any, **__: Any) -> dict:
         """Load the detector strictly. The objectives' own weights are needed only to resume."""
@@ -87,5 +146,5 @@ class CDDMSLRunner(StepRunner):
                 "Give model.classes the checkpoint's classes, in its order."
             )
         Tensors.of(path, checkpoint).under("detector.").fill(model.detector)
-        self._has_loaded = True
+        self._has_loaded, self._loaded_meta = True, checkpoint["meta"]
         return checkpoint

@@ -8,7 +8,7 @@ from mmengine.registry import init_default_scope
 
 from cddmsl.captioning.training import train_mapper
 from cddmsl.engine import checkpoints, preflight
-from cddmsl.engine.config import derive, own_mapper, read_config, uses_own_mapper
+from cddmsl.engine.config import derive, is_detector, own_mapper, read_config, uses_own_mapper
 from cddmsl.engine.detection import detector_meta
 from cddmsl.errors import InputError
 from cddmsl.paths import CONFIGS
@@ -17,6 +17,9 @@ from cddmsl.weights.authors import load_detector
 
 def train(cfg: Config) -> dict[str, float]:
     """Train the run's own mapper if it lacks one, train the detector, and score the test domains that are present."""
+    if not is_detector(cfg):
+        RUNNERS.build(cfg).train()
+        return {}
     derive(cfg)
     preflight.require_training_files(cfg, can_train_mapper=True)
     if uses_own_mapper(cfg):

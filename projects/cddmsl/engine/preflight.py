@@ -12,12 +12,14 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.domains import DomainDataset, split_domain
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.names import ClassList
-from cddmsl.datasets.pairs import build_twins, switched_on
+from cddmsl.datasets.pairs import build_domains, switched_on
 from cddmsl.datasets.sets import ImageSet
-from cddmsl.engine.config import derive, read_config, uses_mapper, uses_own_mapper
+from cddmsl.datasets.twins import Twins
+from cddmsl.datasets.unlabelled import UnlabelledPairs
+from cddmsl.engine.config import derive, is_detector, read_config, uses_mapper, uses_own_mapper
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.paths import data_path, data_root, missing_file
-from cddmsl.weights.clip import OPENAI
+from cddmsl.weights.encoders import ON_THE_HUB
 
 
 def absent_domains(cfg: Config) -> dict[str, list[str]]:
@@ -27,8 +29,12 @@ def absent_domains(cfg: Config) -> dict[str, list[str]]:
 
 
 def missing_encoder(cfg: Config) -> list[str]:
-    pretrained = cfg.model.get("pretrained", OPENAI)
-    return [] if pretrained == OPENAI else _missing_weights(cfg, pretrained, "encoder's initial weights")
+    pretrained = cfg.model.get("pretrained")
+    return (
+        []
+        if not pretrained or pretrained in ON_THE_HUB
+        else _missing_weights(cfg, pretrained, "encoder's initial weights")
+    )
 
 
 def missing_captions(cfg: Config) -> list[str]:
@@ -41,7 +47,7 @@ def missing_captions(cfg: Config) -> list[str]:
 def missing_for_training(cfg: Config, can_train_mapper: bool) -> list[str]:
     dataset = cfg.train_dataloader.dataset
     lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
-    lines += [line for twins in build_twins(dataset.get("twins")).values() for line in twins.missing()]
+    lines += [line for domain in _unlabelled_domains(cfg) for line in domain.missing()]
     lines += missing_encoder(cfg)
     if embeddings := cfg.model.get("class_embeddings"):
         lines += _missing_weights(cfg, embeddings, "class embeddings")
@@ -61,6 +67,12 @@ def require_training_files(cfg: Config, can_train_mapper: bool = False) -> None:
         lines += [f"Only for testing on {name}: {line}" for name, own in absent_domains(cfg).items() for line in own]
         lines[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
         raise InputError(*lines)
+
+
+def _unlabelled_domains(cfg: Config) -> list[Twins | UnlabelledPairs]:
+    dataset = cfg.train_dataloader.dataset
+    twins, unlabelled = build_domains(dataset.get("twins"), dataset.get("unlabelled"))
+    return [*twins.values(), *unlabelled.values()]
 
 
 def _missing_weights(cfg: Config, file: str, content: str) -> list[str]:
@@ -87,6 +99,8 @@ class Audit:
 
 def audit(config_path: Path) -> Audit:
     cfg = read_config(config_path)
+    if not is_detector(cfg):
+        raise InputError(f"{config_path} trains no detector. Check its sets one by one: cddmsl check SET")
     derive(cfg)
     return audit_config(cfg)
 
@@ -103,11 +117,11 @@ def audit_config(cfg: Config) -> Audit:
         with collect_problems(found.problems):
             found.sets[f"labelled {name}"] = sets.inspect_set(spec, "train", classes)
     records = [record for image_set in found.sets.values() for record in image_set.records]
-    for twins in build_twins(dataset.get("twins")).values():
-        if not twins.missing():
+    for domain in _unlabelled_domains(cfg):
+        if not domain.missing():
             with collect_problems(found.problems):
-                twins.prepare(records)
-            found.images += twins.images
+                domain.prepare(records)
+            found.images += domain.images
 
     absent, test_sets = absent_domains(cfg), {}
     found.warnings += [f"The test domain {name} will be skipped: {' '.join(lines)}" for name, lines in absent.items()]

@@ -26,6 +26,8 @@ _LOG_FILE_ONLY = ("\n-----", "Config:", "Hooks will be", "paramwise_options", "d
 class StepRunner(Runner):
     """Runs a `StepLoop`. The model has a `compute_type`."""
 
+    exports: tuple[str, ...] = ()  # The job's other files of weights, with the finished run's last.
+
     def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
         super().__init__(*args, experiment_name=f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}", **kwargs)
@@ -92,29 +94,48 @@ class StepRunner(Runner):
     def save_checkpoint(
         self, out_dir: str, filename: str, *_: Any, save_optimizer: bool = True, meta: Mapping | None = None, **__: Any
     ) -> None:
-        rest = {}
+        checkpoint = {
+            "meta": {"iter": self.iter, **(meta or {}), **self.checkpoint_meta()},
+            "state_dict": self.bare_model.state_dict(),
+        }
         if save_optimizer:
             schedulers = [scheduler.state_dict() for scheduler in self.param_schedulers or ()]
-            rest = {"optimizer": self.optim_wrapper.state_dict(), "param_schedulers": schedulers}
-        meta = {"iter": self.iter, **(meta or {}), **self.checkpoint_meta()}
-        checkpoints.save(Path(out_dir, filename), self.bare_model.state_dict(), meta, **rest)
+            checkpoint |= {"optimizer": self.optim_wrapper.state_dict(), "param_schedulers": schedulers}
+        self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
+        checkpoints.save(Path(out_dir, filename), **checkpoint)
 
+    def memory_advice(self, images_per_pass: int) -> str:
+        return "Lower the job's train_dataloader.batch_size, or use more GPUs."
+
+    @dist.master_only
     def refuse_to_overwrite(self) -> None:
         """A new run may replace the checkpoints of a trial, and no others."""
-        if dist.is_main_process():
-            earlier = [] if self._resume else checkpoints.in_folder(self.work_dir)
-            if earlier and not checkpoints.load(earlier[-1])["meta"].get("trial"):
-                raise InputError(
-                    f"{self.work_dir} holds another run, up to {earlier[-1].name}. "
-                    "Continue it with --resume, or choose another --work-dir."
-                )
-            for trial in earlier:
-                trial.unlink()
+        folder = Path(self.work_dir)
+        for torn in folder.glob(".*.pth.*.partial"):  # Left by a process that was killed while saving.
+            torn.unlink()
+        steps = checkpoints.in_folder(folder)
+        earlier = [*steps, *(folder / name for name in self.exports if (folder / name).exists())]
+        if self._load_from:
+            continues = Path(self._load_from).resolve().parent == folder.resolve()
+        else:
+            continues = bool(steps) or not any((folder / final).exists() for final in self.exports[-1:])
+        if not earlier or (self._resume and continues):
+            return
+        if not checkpoints.load(earlier[-1])["meta"].get("trial"):
+            resume = "Continue it with a bare --resume, or choose" if steps else "Choose"
+            raise InputError(f"{folder} holds another run's {earlier[-1].name}. {resume} another --work-dir.")
+        for trial in earlier:
+            trial.unlink()
 
     def load_or_resume(self) -> None:
         if self._has_loaded or not self._resume or self._load_from:
             super().load_or_resume()
             return
+        self._resume_from_newest()
+        if len(set(dist.all_gather_object(self.iter))) > 1:
+            raise InputError(f"The processes found different checkpoints in {self.work_dir}. Use a shared folder.")
+
+    def _resume_from_newest(self) -> None:
         for path in reversed(found := checkpoints.in_folder(self.work_dir)):
             try:
                 checkpoint = checkpoints.load(path)
@@ -125,7 +146,7 @@ class StepRunner(Runner):
                 return
         if found:
             raise InputError(f"No checkpoint in {self.work_dir} can be read. Choose another --work-dir to start again.")
-        self.logger.info(f"{self.work_dir} holds no checkpoint yet, so the run starts at step 1.")
+        self.logger.info(f"{self.work_dir} holds no checkpoint yet, so the run starts afresh.")
 
     def resume(self, filename: str, *_: Any, **__: Any) -> None:
         self._continue_from(Path(filename), checkpoints.load(Path(filename)))
@@ -140,6 +161,7 @@ class StepRunner(Runner):
             if value != meta["recipe"].get(key)
         ]:
             raise InputError(*changes)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         Tensors.of(path, checkpoint).fill(self.bare_model)
         self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
         for scheduler, state in zip(self.param_schedulers or (), checkpoint["param_schedulers"], strict=True):

@@ -36,7 +36,7 @@ def _estimate(samples: np.ndarray, style: str = ".1f") -> list[str]:
 
 
 def _render(domain: str, matches: Matches, rows: Sequence[Sequence[str]], footer: int) -> str:
-    table = AsciiTable([[_printable(cell) for cell in row] for row in rows])
+    table = AsciiTable([[printable(cell) for cell in row] for row in rows])
     table.justify_columns = dict.fromkeys(range(1, len(rows[0])), "right")
     lines = table.table.splitlines()
     lines.insert(-1 - footer, lines[0])
@@ -44,9 +44,9 @@ def _render(domain: str, matches: Matches, rows: Sequence[Sequence[str]], footer
         f"{domain}: protocol {matches.protocol} ({PROTOCOLS[matches.protocol].title}); split {matches.split}; "
         f"{len(matches.objects)} images; {matches.objects.any(axis=0).sum()} classes"
     )
-    return "\n".join([_printable(heading), *lines])
+    return "\n".join([printable(heading), *lines])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Spell out line breaks and terminal codes, which a name from a label file may hold."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,4 +1,4 @@
-"""The two box heads: the paper's, and one for small data that leaves CLIP's embedding alone."""
+"""The box heads: the paper's, one for small data that leaves CLIP's embedding alone, and Faster R-CNN's own."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,40 +11,34 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import batched_nms
 
-from cddmsl.models.backbone import CLIPResNet
+from cddmsl.models.backbone import C4ResNet
 from cddmsl.models.precision import full_precision
 from cddmsl.models.region_encoder import Regions
 from cddmsl.models.text_classifier import TextClassifier, focal_loss
 
 
 class BoxHead(nn.Module):
-    """Losses and decoding. `forward` gives fp32 logits (R, classes + 1), background last, and deltas (R, classes, 4)."""
+    """Losses and decoding. `forward` gives logits (R, classes + 1), background last, and deltas (R, classes, 4)."""
 
-    def __init__(
-        self,
-        backbone: CLIPResNet,
-        classes: int,
-        temperature: float = 0.01,
-        focal_gamma: float = 0.5,
-        background_weight: float = 0.2,
-    ) -> None:
+    def __init__(self, classes: int, focal_gamma: float = 0.5, background_weight: float = 0.2) -> None:
         super().__init__()
         self.classes, self.focal_gamma, self.background_weight = classes, focal_gamma, background_weight
-        self.classifier = TextClassifier(classes, backbone.embed_dim, temperature)
         self.coder = DeltaXYWHBBoxCoder(target_stds=(0.1, 0.1, 0.2, 0.2))
 
     def loss(self, regions: Regions, sampled: Sequence[SamplingResult]) -> dict[str, Tensor]:
-        """`regions` holds each image's sampled positives, then its negatives."""
-        logits, deltas = self(regions)
-        labels = torch.cat([F.pad(s.pos_gt_labels, (0, len(s.neg_inds)), value=self.classes) for s in sampled])
-        wanted = [self.coder.encode(s.pos_priors, s.pos_gt_bboxes) for s in sampled]
-        targets = torch.cat([F.pad(t, (0, 0, 0, len(s.neg_inds))) for t, s in zip(wanted, sampled, strict=True)])
-        own_deltas = deltas[torch.arange(len(labels), device=labels.device), labels.clamp(max=self.classes - 1)]
-        errors = (own_deltas - targets).abs().sum(1) * (labels < self.classes)
-        return {
-            "loss_cls": focal_loss(logits, labels, self.focal_gamma, self.background_weight),
-            "loss_bbox": errors.sum() / max(len(labels), 1),
-        }
+        """Means over images. `regions` holds each image's sampled positives, then its negatives."""
+        counts = [len(image.pos_inds) + len(image.neg_inds) for image in sampled]
+        outputs = (output.split(counts) for output in self(regions))
+        of_classes, of_boxes = torch.stack(list(map(self._image_losses, sampled, *outputs))).mean(0)
+        return {"loss_cls": of_classes, "loss_bbox": of_boxes}
+
+    def _image_losses(self, sampled: SamplingResult, logits: Tensor, deltas: Tensor) -> Tensor:
+        objects = sampled.pos_gt_labels
+        labels = F.pad(objects, (0, len(sampled.neg_inds)), value=self.classes)
+        own_deltas = deltas[torch.arange(len(objects), device=objects.device), objects]
+        errors = own_deltas - self.coder.encode(sampled.pos_priors, sampled.pos_gt_bboxes)
+        of_classes = focal_loss(logits, labels, self.focal_gamma, self.background_weight)
+        return torch.stack([of_classes, errors.abs().sum() / max(len(labels), 1)])
 
     def predict(
         self,
@@ -65,9 +59,9 @@ class BoxHead(nn.Module):
         return InstanceData(bboxes=boxes[kept], scores=scores[kept], labels=labels[kept])
 
 
-def _box_layer(inputs: int, outputs: int) -> nn.Linear:
+def _output_layer(inputs: int, outputs: int, std: float = 0.001) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
-    nn.init.normal_(layer.weight, std=0.001)
+    nn.init.normal_(layer.weight, std=std)
     nn.init.zeros_(layer.bias)
     return layer
 
@@ -76,9 +70,10 @@ def _box_layer(inputs: int, outputs: int) -> nn.Linear:
 class TextBoxHead(BoxHead):
     """The paper's head. The embedding carries everything: class, background (a zero vector) and a box per class."""
 
-    def __init__(self, backbone: CLIPResNet, classes: int, **settings: Any) -> None:
-        super().__init__(backbone, classes, **settings)
-        self.box = _box_layer(backbone.embed_dim, 4 * classes)
+    def __init__(self, backbone: C4ResNet, classes: int, temperature: float = 0.01, **settings: Any) -> None:
+        super().__init__(classes, **settings)
+        self.classifier = TextClassifier(classes, backbone.embed_dim, temperature)
+        self.box = _output_layer(backbone.embed_dim, 4 * classes)
 
     def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
         with full_precision(regions.embedding.device):
@@ -96,14 +91,16 @@ class SplitBoxHead(BoxHead):
 
     def __init__(
         self,
-        backbone: CLIPResNet,
+        backbone: C4ResNet,
         classes: int,
+        temperature: float = 0.01,
         channels: int = 64,
         hidden: int = 512,
         class_gain: float = 40.0,
         **settings: Any,
     ) -> None:
-        super().__init__(backbone, classes, **settings)
+        super().__init__(classes, **settings)
+        self.classifier = TextClassifier(classes, backbone.embed_dim, temperature)
         self.class_gain = class_gain
         self.trunk = nn.Sequential(
             nn.GroupNorm(32, backbone.grid_channels),
@@ -114,7 +111,7 @@ class SplitBoxHead(BoxHead):
             nn.ReLU(),
         )
         self.objectness = nn.Linear(hidden, 1)
-        self.box = _box_layer(hidden, 4)
+        self.box = _output_layer(hidden, 4)
         self.correction = nn.Linear(backbone.embed_dim, classes, bias=False)
         nn.init.zeros_(self.correction.weight)
 
@@ -125,3 +122,17 @@ class SplitBoxHead(BoxHead):
             names = (self.classifier(regions.embedding) + correction).log_softmax(1)
             logits = F.pad(names + self.objectness(hidden), (0, 1))
             return logits, self.box(hidden)[:, None].expand(-1, self.classes, -1)
+
+
+@MODELS.register_module()
+class LinearBoxHead(BoxHead):
+    """An ordinary learned classifier under plain cross-entropy, for the F-RCNN baseline."""
+
+    def __init__(self, backbone: C4ResNet, classes: int) -> None:
+        super().__init__(classes, focal_gamma=0.0, background_weight=1.0)
+        self.classifier = _output_layer(backbone.embed_dim, classes + 1, std=0.01)
+        self.box = _output_layer(backbone.embed_dim, 4 * classes)
+
+    def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
+        with full_precision(regions.embedding.device):
+            return self.classifier(regions.embedding), self.box(regions.embedding).unflatten(1, (self.classes, 4))

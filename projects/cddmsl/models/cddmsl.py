@@ -13,9 +13,13 @@ from torch import Tensor, nn
 from cddmsl.datasets.names import PRESETS, ClassList, readable
 from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector, ImageEncoder
+from cddmsl.models.objectives.base import Objective, Sizes
+from cddmsl.models.objectives.gather import rows_of_all_processes
 from cddmsl.models.precision import autocast, compute_type
 from cddmsl.models.v2l import V2LNeck
-from cddmsl.models.views import Part, Views
+from cddmsl.models.views import Pairs, Part, Views
+
+Rows = dict[tuple[str, str], Tensor]  # By objective and loss name.
 
 
 def class_names(classes: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -39,6 +43,7 @@ class CDDMSL(BaseDetector):
         objectives: By name. None switches an inherited one off.
         v2l: The mapper. Without one, the objectives work on the visual embeddings.
         freeze_encoder_in_burn_in: Train only the new layers at first.
+        teacher_momentum: The detector's share in each update of the teacher, if an objective needs one.
         detector: The registered type of the detector, which takes the remaining keys (`backbone`, `roi_head`, ...).
     """
 
@@ -50,27 +55,35 @@ class CDDMSL(BaseDetector):
         v2l: Mapping | None = None,
         regions_per_image: int = 16,
         freeze_encoder_in_burn_in: bool = False,
+        teacher_momentum: float = 0.0004,
         precision: str = "auto",
         data_preprocessor: dict | None = None,
-        detector: str = "CLIPFasterRCNN",
+        detector: str = "FasterRCNNC4",
         **parts: Any,
     ) -> None:
         super().__init__(data_preprocessor)
         self.class_list = ClassList(class_names(classes), aliases)
         self.classes = self.class_list.names
         self.regions_per_image, self.freeze_encoder_in_burn_in = regions_per_image, freeze_encoder_in_burn_in
-        self.precision = precision
-        self.detector: Detector = MODELS.build(
-            dict(type=detector, prompts=[readable(c) for c in self.classes], **parts)
-        )
+        self.teacher_momentum, self.precision = teacher_momentum, precision
+        prompts = [readable(name) for name in self.classes]
+        self.detector: Detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
+
         chosen = {name: objective for name, objective in (objectives or {}).items() if objective}
         self.v2l: V2LNeck | None = MODELS.build(v2l) if v2l and chosen else None
-        width = self.v2l.width if self.v2l else self.detector.encoder.embed_dim
-        built = {name: MODELS.build({**objective, "width": width}) for name, objective in chosen.items()}
-        self.objectives = nn.ModuleDict(built)
-        self.parts: list[Part] = [part for objective in built.values() for part in objective.parts]
+        sizes = Sizes(self.v2l.width if self.v2l else self.detector.encoder.embed_dim, self.detector.map_channels)
+        self._objectives: dict[str, Objective] = {n: MODELS.build({**o, "sizes": sizes}) for n, o in chosen.items()}
+        self.objectives = nn.ModuleDict(self._objectives)
+        self._parts = [part for objective in self._objectives.values() for part in objective.parts]
+        needs_teacher = any(objective.needs_teacher for objective in self._objectives.values())
+        self.teacher = copy.deepcopy(self.detector).requires_grad_(False) if needs_teacher else None
         self.joint = False  # `TwoStageTrainingHook` sets the stage before each step.
         self._initial: list[ImageEncoder] = []  # B0. In a list, it stays out of checkpoints and the optimiser.
+
+    @property
+    def student(self) -> Detector:
+        """The detector, under the name that MMDetection's `MeanTeacherHook` looks for."""
+        return self.detector
 
     @property
     def device(self) -> torch.device:
@@ -80,36 +93,67 @@ class CDDMSL(BaseDetector):
     def compute_type(self) -> torch.dtype:
         return compute_type(self.precision, self.device)
 
+    @property
+    def compares_images(self) -> bool:
+        """Whether this step has a loss that needs the whole batch at once."""
+        return self.joint and any(type(o).rows is not Objective.rows for o in self._objectives.values())
+
     def init_weights(self) -> None:
         self.detector.load_encoder()
         self.detector.load_class_embeddings()
         if self.v2l:
             self.v2l.load(self.detector.encoder, self.device, self.compute_type)
-        if Part.INITIAL_IMAGE in self.parts:
+        if Part.INITIAL_IMAGE in self._parts:
             self._initial = [copy.deepcopy(self.detector.encoder).requires_grad_(False)]
+        for objective in self._objectives.values():
+            objective.load(self.device, self.compute_type)
 
-    def forward(
-        self, inputs: Tensor, data_samples: OptSampleList = None, mode: str = "tensor", twins: Tensor | None = None
-    ) -> Any:
+    def forward(self, inputs: Tensor, data_samples: OptSampleList = None, mode: str = "tensor", **more: Any) -> Any:
+        """Beside MMDetection's modes, "terms" and "rows" call those methods, for a batch that is split into passes."""
         with autocast(self.precision, inputs.device):
-            if mode == "loss":
-                return self.loss(inputs, data_samples, twins)
+            if mode in ("loss", "terms", "rows"):
+                return getattr(self, mode)(inputs, data_samples, **more)
             return super().forward(inputs, data_samples, mode)
 
-    def loss(self, images: Tensor, samples: SampleList, twins: Tensor | None = None) -> dict[str, Tensor]:
+    def loss(self, images: Tensor, samples: SampleList, **more: Any) -> dict[str, Tensor]:
+        losses, rows = self.terms(images, samples, **more)
+        return losses | self.batch_losses(rows)
+
+    def terms(self, images: Tensor, samples: SampleList, **more: Any) -> tuple[dict[str, Tensor], Rows]:
+        """The losses that are means over images, and these images' rows for the others."""
+        views = self.views(images, samples, **more)
+        losses, views.labelled.proposals = self.detector.loss(views.labelled.features, samples)
+        if not self.joint:
+            return losses, {}
+        rows = self._rows(views)
+        for objective in self._objectives.values():
+            losses |= objective(views)
+        return losses, rows
+
+    def rows(self, images: Tensor, samples: SampleList, **more: Any) -> Rows:
+        return self._rows(self.views(images, samples, **more))
+
+    def batch_losses(self, rows: Rows) -> dict[str, Tensor]:
+        """The losses that compare images, from all rows of this process."""
+        return {
+            name: self._objectives[owner].batch_loss(name, rows_of_all_processes(own))
+            for (owner, name), own in rows.items()
+        }
+
+    def views(
+        self, images: Tensor, samples: SampleList, twins: Tensor | None = None, unlabelled: Mapping | None = None
+    ) -> Views:
         self.detector.encoder_frozen = self.freeze_encoder_in_burn_in and not self.joint
-        features = self.extract_feat(images)
-        losses, proposals = self.detector.loss(features, samples)
-        if not (self.joint and self.objectives):
-            return losses
-        if twins is None:
-            raise InputError("The objectives need twins. Set train_dataloader.dataset.twins.")
-        initial = self._initial[0] if self._initial else None
-        views = Views(self.detector, initial, images, twins, samples, features, proposals, self.regions_per_image)
-        descriptions = views.describe(self.parts, self.v2l or nn.Identity())
-        for objective in self.objectives.values():
-            losses |= objective(views, descriptions)
-        return losses
+        views = Views(Pairs(self.detector, images, twins, samples, self.regions_per_image), v2l=self.v2l)
+        views.initial_encoder, views.teacher = next(iter(self._initial), None), self.teacher
+        if unlabelled:
+            images, twins, samples = (unlabelled[key] for key in ("inputs", "twins", "data_samples"))
+            views.unlabelled = Pairs(self.detector, images, twins, samples, self.regions_per_image)
+        return views
+
+    def _rows(self, views: Views) -> Rows:
+        views.describe(self._parts)
+        return {(owner, name): rows for owner, o in self._objectives.items() for name, rows in o.rows(views).items()}
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
         """With `rescale`, boxes are in the original image's pixels."""
@@ -122,5 +166,5 @@ class CDDMSL(BaseDetector):
     def extract_feat(self, images: Tensor) -> Any:
         return self.detector.features(images)
 
-    def _forward(self, images: Tensor, samples: OptSampleList = None) -> Any:
-        return self.extract_feat(images)
+    def _forward(self, images: Tensor, samples: OptSampleList = None) -> Tensor:
+        return self.detector.feature_map(self.extract_feat(images))

@@ -21,8 +21,14 @@ class ImageEncoder(nn.Module, ABC):
 
 
 class Detector(nn.Module, ABC, Generic[Features]):
-    """Images are normalised RGB (N, 3, H, W). Boxes are `x1 y1 x2 y2` in those images' pixels."""
+    """Images are normalised RGB (N, 3, H, W). Boxes are `x1 y1 x2 y2` in those images' pixels.
 
+    In training each sample has a `seed` for its random draws, and each loss is a mean over images. Neither then
+    depends on how a batch is divided.
+    """
+
+    map_channels: int  # Of `feature_map`.
+    classification_losses: tuple[str, ...]  # The names of the losses that do not fit boxes.
     encoder_frozen = False  # Set by the wrapper for each step.
 
     @property
@@ -41,6 +47,14 @@ class Detector(nn.Module, ABC, Generic[Features]):
     @abstractmethod
     def features(self, images: Tensor) -> Features:
         """One view's features, to be passed to the methods below."""
+
+    @abstractmethod
+    def feature_map(self, features: Features) -> Tensor:
+        """(N, map_channels, h, w)."""
+
+    @abstractmethod
+    def propose(self, features: Features, samples: SampleList) -> list[Tensor]:
+        """The proposals of `loss`, for images without labels."""
 
     @abstractmethod
     def loss(self, features: Features, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:

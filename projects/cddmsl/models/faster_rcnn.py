@@ -1,4 +1,4 @@
-"""Faster R-CNN C4 on CLIP's ResNet."""
+"""Faster R-CNN C4."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,21 +11,25 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from cddmsl.models.backbone import CLIPResNet
+from cddmsl.models.backbone import C4ResNet
 from cddmsl.models.detector import Detector
 from cddmsl.models.region_encoder import RegionEncoder, Regions
-from cddmsl.weights import clip, text
+from cddmsl.weights import encoders, text
+
+RPNOutputs = tuple[list[Tensor], list[Tensor]]
 
 
 @MODELS.register_module()
-class CLIPFasterRCNN(Detector[RegionEncoder]):
+class FasterRCNNC4(Detector[RegionEncoder]):
     """The paper's detector.
 
     Args:
         prompts: The words for each class, in label order.
-        pretrained: "openai", or a CLIP or RegionCLIP file.
+        pretrained: "openai", "imagenet", or a file of CLIP, RegionCLIP or torchvision's ResNet.
         class_embeddings: A (classes, embed_dim) matrix file to use in place of embedding the prompts.
     """
+
+    classification_losses = ("loss_rpn_cls", "loss_cls")
 
     def __init__(
         self,
@@ -41,44 +45,51 @@ class CLIPFasterRCNN(Detector[RegionEncoder]):
         super().__init__()
         self.prompts, self.pretrained, self.class_embeddings = prompts, pretrained, class_embeddings
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg)
-        self.backbone: CLIPResNet = MODELS.build(backbone)
+        self.backbone: C4ResNet = MODELS.build(backbone)
+        self.map_channels = self.backbone.map_channels
         rpn_cfg = {"train_cfg": self.train_cfg.get("rpn"), "test_cfg": self.test_cfg.rpn}
-        self.rpn_head = MODELS.build({**rpn_head, **rpn_cfg, "in_channels": self.backbone.map_channels})
+        self.rpn_head = MODELS.build({**rpn_head, **rpn_cfg, "in_channels": self.map_channels})
         self.roi_head = MODELS.build({**roi_head, "backbone": self.backbone, "classes": len(prompts)})
         if train_cfg:
             self.assigner = TASK_UTILS.build(self.train_cfg.rcnn.assigner)
             self.sampler = TASK_UTILS.build(self.train_cfg.rcnn.sampler)
 
     @property
-    def encoder(self) -> CLIPResNet:
+    def encoder(self) -> C4ResNet:
         return self.backbone
 
     def load_encoder(self) -> None:
-        clip.load_image_tower(self.backbone, clip.read(self.pretrained).image)
+        encoders.load_image_tower(self.backbone, encoders.read(self.pretrained).image)
 
     def load_class_embeddings(self) -> None:
-        embeddings = self.roi_head.classifier.embeddings
+        if (embeddings := getattr(self.roi_head.classifier, "embeddings", None)) is None:
+            return
         if self.class_embeddings:
             embeddings.copy_(text.read_matrix(self.class_embeddings, *embeddings.shape))
         else:
-            embeddings.copy_(text.embed_names(self.prompts, clip.read(self.pretrained).text, embeddings.device))
+            embeddings.copy_(text.embed_names(self.prompts, encoders.read(self.pretrained).text, embeddings.device))
 
     def features(self, images: Tensor) -> RegionEncoder:
         with self._encoder_gradients():
             return RegionEncoder(self.backbone, self.backbone(images)[0])
 
+    def feature_map(self, features: RegionEncoder) -> Tensor:
+        return features.maps
+
     def loss(self, features: RegionEncoder, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
-        outputs = self.rpn_head((features.maps,))
-        metas = [sample.metainfo for sample in samples]
-        objects = [
-            InstanceData(bboxes=s.gt_instances.bboxes, labels=torch.zeros_like(s.gt_instances.labels)) for s in samples
-        ]
-        rpn_losses = self.rpn_head.loss_by_feat(*outputs, objects, metas, [s.ignored_instances for s in samples])
-        found = self.rpn_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=self.train_cfg.rpn_proposal)
-        proposals = [instances.bboxes for instances in found]
-        sampled = [self._sample(boxes, sample) for boxes, sample in zip(proposals, samples, strict=True)]
-        losses = self.roi_head.loss(self._encode(features, [s.priors for s in sampled]), sampled)
-        return {name: sum(levels) for name, levels in rpn_losses.items()} | losses, proposals
+        scores, deltas = outputs = self.rpn_head((features.maps,))
+        proposals = self._proposals(outputs, samples)
+        rpn_losses, sampled = [], []
+        for index, sample in enumerate(samples):
+            torch.default_generator.manual_seed(sample.seed)  # MMDetection's samplers draw from it.
+            rpn_losses.append(self._rpn_loss(([scores[0][index, None]], [deltas[0][index, None]]), sample))
+            sampled.append(self._sample(proposals[index], sample))
+        losses = {name: torch.stack([own[name][0] for own in rpn_losses]).mean() for name in rpn_losses[0]}
+        return losses | self.roi_head.loss(self._encode(features, [s.priors for s in sampled]), sampled), proposals
+
+    def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
+        with torch.no_grad():
+            return self._proposals(self.rpn_head((features.maps,)), samples)
 
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding
@@ -90,6 +101,15 @@ class CLIPFasterRCNN(Detector[RegionEncoder]):
             self.roi_head.predict(Regions(grid, embedding), boxes, sample.img_shape, **self.test_cfg.rcnn)
             for grid, embedding, boxes, sample in zip(grids, embeddings, proposals, samples, strict=True)
         ]
+
+    def _rpn_loss(self, outputs: RPNOutputs, sample: DetDataSample) -> dict[str, list[Tensor]]:
+        objects = InstanceData(bboxes=sample.gt_instances.bboxes, labels=torch.zeros_like(sample.gt_instances.labels))
+        return self.rpn_head.loss_by_feat(*outputs, [objects], [sample.metainfo], [sample.ignored_instances])
+
+    def _proposals(self, outputs: RPNOutputs, samples: SampleList) -> list[Tensor]:
+        metas = [sample.metainfo for sample in samples]
+        found = self.rpn_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=self.train_cfg.rpn_proposal)
+        return [instances.bboxes for instances in found]
 
     def _sample(self, proposals: Tensor, sample: DetDataSample) -> SamplingResult:
         candidates = InstanceData(priors=proposals)

@@ -1,5 +1,7 @@
 """Aligned RoIAlign with adaptive sampling, as a weighted sum of feature-map cells."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -26,15 +28,24 @@ class RegionPool:
     Args:
         rois: (R, 5) fp32 with R > 0: image index, then `x1 y1 x2 y2` in input pixels.
         bins: The side of the output.
-        averaged: The side of an average pool that follows RoIAlign, folded into the weights.
+        halved: Halve that side, by the mean of 2x2 bins or by a stride of 2. It is folded into the weights.
     """
 
-    def __init__(self, rois: Tensor, map_size: tuple[int, int], stride: int, bins: int, averaged: int = 1) -> None:
+    def __init__(
+        self,
+        rois: Tensor,
+        map_size: tuple[int, int],
+        stride: int,
+        bins: int,
+        halved: Literal["mean", "stride"] | None = None,
+    ) -> None:
         height, width = map_size
         x1, y1, x2, y2 = (rois[:, 1:] / stride - 0.5).unbind(1)
-        self.side = side = bins // averaged
-        rows = _axis_weights(y1, y2, bins, height).view(-1, side, averaged, height).mean(2).flatten(0, 1)
-        columns = _axis_weights(x1, x2, bins, width).view(-1, side, averaged, width).mean(2).flatten(0, 1)
+        axes = [_axis_weights(y1, y2, bins, height), _axis_weights(x1, x2, bins, width)]
+        if halved:
+            axes = [axis[:, ::2] if halved == "stride" else (axis[:, ::2] + axis[:, 1::2]) / 2 for axis in axes]
+        self.side = side = axes[0].shape[1]
+        rows, columns = (axis.flatten(0, 1) for axis in axes)
 
         # An output bin covers a rectangle of cells. List those of every bin, one bin after another.
         output = torch.arange(len(rois) * side * side, device=rois.device)

@@ -1,7 +1,7 @@
 """What the objectives of one step share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -11,15 +11,17 @@ from mmdet.structures import SampleList
 from torch import Tensor
 from torch.nn import functional as F
 
+from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector, ImageEncoder
+from cddmsl.models.v2l import V2LNeck
 
 
 class Part(Enum):
-    """Something that has an embedding. Row i of a twin's part pairs with row i of the source's."""
+    """Something that has an embedding. Row i of a twin's part pairs with row i of the other view's."""
 
     IMAGE = auto()
     TWIN_IMAGE = auto()
-    INITIAL_IMAGE = auto()  # The source through B0, the encoder as it was before training.
+    INITIAL_IMAGE = auto()  # A labelled image through B0, the encoder as it was before training.
     REGIONS = auto()
     TWIN_REGIONS = auto()
 
@@ -34,60 +36,91 @@ def centre_square(image: Tensor, size: int) -> Tensor:
 
 
 @dataclass
-class Views:
-    """A labelled batch and its twins. Each result is computed at its first use, and once.
-
-    Attributes:
-        images: Normalised and padded, (N, 3, H, W), as are `twins`.
-        features: The detector's features of `images`.
-        proposals: Each source image's (P, 4) proposals, in the pixels of `images`.
-    """
+class Pairs:
+    """Images and their twins, both normalised and padded, (N, 3, H, W). Each result is computed at first use."""
 
     detector: Detector
-    initial_encoder: ImageEncoder | None
     images: Tensor
-    twins: Tensor
+    twins: Tensor | None
     samples: SampleList
-    features: Any
-    proposals: Sequence[Tensor]
     regions_per_image: int
 
     @cached_property
+    def features(self) -> Any:
+        return self.detector.features(self.images)
+
+    @cached_property
     def twin_features(self) -> Any:
-        return self.detector.features(self.twins)
+        return self.detector.features(self._twins)
+
+    @cached_property
+    def proposals(self) -> list[Tensor]:
+        """Each image's (P, 4) proposals, in the pixels of `images`."""
+        return self.detector.propose(self.features, self.samples)
 
     @cached_property
     def regions(self) -> list[Tensor]:
-        """Random proposals of each source image, to be pooled from both views."""
-        return [boxes[torch.randperm(len(boxes))[: self.regions_per_image]] for boxes in self.proposals]
-
-    def describe(self, parts: Iterable[Part], v2l: Callable[[Tensor], Tensor]) -> dict[Part, Tensor]:
-        """The descriptions of `parts`, from one call of `v2l`."""
-        embeddings = {part: self._embed(part) for part in dict.fromkeys(parts)}
-        if not embeddings:
-            return {}
-        descriptions = v2l(torch.cat(list(embeddings.values()))).split([len(rows) for rows in embeddings.values()])
-        return dict(zip(embeddings, descriptions, strict=True))
-
-    def _embed(self, part: Part) -> Tensor:
-        if part is Part.INITIAL_IMAGE:
-            assert self.initial_encoder is not None, "`init_weights` makes the initial encoder"
-            return self.initial_encoder.embed(self._squares[0])
-        if part in (Part.IMAGE, Part.TWIN_IMAGE):
-            return self._image_embeddings[part is Part.TWIN_IMAGE]
-        return self.detector.embed_regions(self.features if part is Part.REGIONS else self.twin_features, self.regions)
+        """Random proposals of each image, to be pooled from both views."""
+        return [
+            boxes[torch.randperm(len(boxes), generator=torch.Generator().manual_seed(s.seed))[: self.regions_per_image]]
+            for boxes, s in zip(self.proposals, self.samples, strict=True)
+        ]
 
     @cached_property
-    def _squares(self) -> Tensor:
+    def squares(self) -> Tensor:
         """(view, N, 3, size, size)."""
         size, shapes = self.detector.encoder.input_size, [sample.img_shape for sample in self.samples]
         return torch.stack(
             [
                 torch.stack([centre_square(image[:, :h, :w], size) for image, (h, w) in zip(view, shapes, strict=True)])
-                for view in (self.images, self.twins)
+                for view in (self.images, self._twins)
             ]
         )
 
+    def embed(self, part: Part) -> Tensor:
+        if part in (Part.IMAGE, Part.TWIN_IMAGE):
+            return self._image_embeddings[part is Part.TWIN_IMAGE]
+        return self.detector.embed_regions(self.features if part is Part.REGIONS else self.twin_features, self.regions)
+
     @cached_property
     def _image_embeddings(self) -> tuple[Tensor, ...]:
-        return self.detector.encoder.embed(self._squares.flatten(0, 1)).chunk(2)
+        return self.detector.encoder.embed(self.squares.flatten(0, 1)).chunk(2)
+
+    @property
+    def _twins(self) -> Tensor:
+        if self.twins is None:
+            raise InputError("An objective needs twins. Set train_dataloader.dataset.twins.")
+        return self.twins
+
+
+@dataclass
+class Views:
+    """A step's images and the frozen networks. A part's rows are the labelled pairs', then the unlabelled ones'."""
+
+    labelled: Pairs
+    unlabelled: Pairs | None = None
+    v2l: V2LNeck | None = None
+    initial_encoder: ImageEncoder | None = None
+    teacher: Detector | None = None
+    descriptions: dict[Part, Tensor] = field(default_factory=dict)
+    _embeddings: dict[Part, Tensor] = field(default_factory=dict)
+
+    @property
+    def pairs(self) -> Sequence[Pairs]:
+        return [self.labelled, self.unlabelled] if self.unlabelled else [self.labelled]
+
+    def embedding(self, part: Part) -> Tensor:
+        if part not in self._embeddings:
+            if part is Part.INITIAL_IMAGE:
+                assert self.initial_encoder is not None, "`init_weights` makes it for objectives that list this part"
+                self._embeddings[part] = self.initial_encoder.embed(self.labelled.squares[0])
+            else:
+                self._embeddings[part] = torch.cat([pairs.embed(part) for pairs in self.pairs])
+        return self._embeddings[part]
+
+    def describe(self, parts: Iterable[Part]) -> None:
+        """Fill `descriptions` with one call of the mapper. Without a mapper, they are the embeddings."""
+        if embeddings := {part: self.embedding(part) for part in parts}:
+            rows = torch.cat(list(embeddings.values()))
+            described = (self.v2l(rows) if self.v2l else rows).split([len(own) for own in embeddings.values()])
+            self.descriptions |= zip(embeddings, described, strict=True)

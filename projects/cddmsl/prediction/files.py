@@ -16,9 +16,12 @@ from cddmsl.prediction.predictor import Predictor
 
 def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path) -> int:
     """Write a drawn copy of each image and `detections.json`. Bad files are reported after the rest is done."""
+    if inside := [given for given in inputs if given.resolve().is_relative_to(out.resolve())]:
+        raise InputError(f"{inside[0]} lies in the output folder, where it could be overwritten. Choose another --out.")
     problems: list[str] = []
     results = []
-    drawn_names = _drawn_names(_images(inputs, out, problems), out)
+    images = [image for image in find_images(inputs, problems) if out.resolve() not in image.resolve().parents]
+    drawn_names = _drawn_names(images, out)
     try:
         for image, drawn in track(drawn_names.items(), "Predicting", transient=True):
             with collect_problems(problems):
@@ -36,13 +39,10 @@ def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path) -> in
     return len(results)
 
 
-def _images(inputs: Sequence[Path], out: Path, problems: list[str]) -> list[Path]:
-    images, results = [], out.resolve()
+def find_images(inputs: Sequence[Path], problems: list[str]) -> list[Path]:
+    images = []
     for given in inputs:
-        if given.resolve().is_relative_to(results):
-            raise InputError(f"{given} lies in the output folder, where it could be overwritten. Choose another --out.")
-        found = [given] if not given.is_dir() else [f for f in list_images(given) if results not in f.resolve().parents]
-        if not found:
+        if not (found := list_images(given) if given.is_dir() else [given]):
             problems.append(f"{given} holds no image.")
         images += found
     return images

@@ -56,7 +56,7 @@ class DetailTransfer:
         for detail, style_detail in zip(details[::-1], style_details[::-1], strict=True):
             gain = (np.abs(style_detail).mean() + 0.1) / (np.abs(detail).mean() + 0.1)
             result = cv2.pyrUp(result, dstsize=detail.shape[1::-1])
-            result += detail * np.clip(gain, 1 / self.max_gain, self.max_gain)
+            result = result + detail * np.clip(gain, 1 / self.max_gain, self.max_gain)
         return result.round().clip(0, 255).astype(np.uint8)
 
     def _pyramid(self, image: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -5,14 +5,14 @@ from pathlib import Path
 from torch import nn
 
 from cddmsl.errors import InputError
-from cddmsl.weights.clip import load_image_tower
+from cddmsl.weights.encoders import load_image_tower
 from cddmsl.weights.files import Tensors, open_weights
 
 _RPN_LAYERS = {"rpn_conv": "conv", "rpn_cls": "objectness_logits", "rpn_reg": "anchor_deltas"}
 
 
 def load_detector(backbone: nn.Module, rpn_head: nn.Module, roi_head: nn.Module, path: Path) -> None:
-    """Fill the parts of a `CLIPFasterRCNN` with the paper's head. The teacher and projector serve training only."""
+    """Fill the parts of a `FasterRCNNC4` with the paper's head. The teacher and projector serve training only."""
     tensors = Tensors.of(path, open_weights(path))
     rpn, box = tensors.under("proposal_generator.rpn_head."), tensors.under("roi_heads.box_predictor.")
     embeddings = box["test_cls_score.weight" if "test_cls_score.weight" in box.names() else "cls_score.weight"]

@@ -17,7 +17,7 @@ def published_names(mapper: Mapper) -> dict[str, Tensor]:
     return {_PREFIX + k.replace(_OWN_LAYERS, _PUBLISHED_LAYERS): v for k, v in mapper.state_dict().items()}
 
 
-def read(path: Path, embed_dim: int, encoder_fingerprint: str) -> Mapper:
+def read(path: Path, embed_dim: int, encoder_fingerprint: str | None = None) -> Mapper:
     """The mapper in `path`, sized by its tensors. GPT-2's tensors in the file are not used."""
     content = open_weights(path)
     tensors = Tensors.of(path, content).under(_PREFIX)
@@ -28,7 +28,7 @@ def read(path: Path, embed_dim: int, encoder_fingerprint: str) -> Mapper:
     if inputs != embed_dim:
         raise InputError(f"{path} takes embeddings of {inputs} values, but this encoder gives {embed_dim}. {retrain}")
     meta: Mapping = content.get("meta", {})
-    if meta.get("encoder", encoder_fingerprint) != encoder_fingerprint:
+    if encoder_fingerprint and meta.get("encoder", encoder_fingerprint) != encoder_fingerprint:
         raise InputError(f"{path} was trained on another encoder than model.pretrained. {retrain}")
     mapper = Mapper(embed_dim, width, outputs // width, prefix_tokens, max(tensors.count(_PUBLISHED_LAYERS), 1))
     names = {own: own.replace(_OWN_LAYERS, _PUBLISHED_LAYERS) for own in mapper.state_dict()}

@@ -10,7 +10,7 @@ from typing import get_args
 
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.building import Cell, Kind, Number, Record, Table
-from cddmsl.evaluation.tables import _printable
+from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
 
 # An underscore inside a word starts no emphasis, and paths read better in a terminal without the backslash.
@@ -117,15 +117,15 @@ def _texts(row: Sequence[Cell], escape: Callable[[str], str]) -> list[str]:
 
 
 def _markdown_text(text: str) -> str:
-    return html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", _printable(text)), quote=False)
+    return html.escape(_MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text)), quote=False)
 
 
 def _latex_text(text: str) -> str:
     # TeX would join "--" into a dash and ",," into a quotation mark.
-    return re.sub(r"([-,])(?=\1)", r"\1{}", _printable(text).translate(_LATEX_TEXT))
+    return re.sub(r"([-,])(?=\1)", r"\1{}", printable(text).translate(_LATEX_TEXT))
 
 
 def _csv_text(text: str) -> str:
     """Spreadsheets evaluate a cell that starts like a formula, even a quoted one, unless an apostrophe leads."""
-    text = _printable(text)
+    text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,39 @@
+# VENV may name an environment that exists; a torch in it is kept.
+# TORCH_INDEX chooses another torch build: pytorch.org gives the index URL of each CUDA version, and of the CPU build.
+VENV ?= .venv
+PYTHON ?= python3
+TORCH_INDEX ?=
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip
+STAMP := $(VENV)/.cddmsl-installed
+
+.PHONY: install demo test lint
+
+install: $(STAMP)
+ifneq ($(TORCH_INDEX),)
+.PHONY: $(STAMP)
+endif
+
+$(STAMP): pyproject.toml requirements.txt requirements-dev.txt projects/mmcv_ops/_ext.py
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+ifneq ($(TORCH_INDEX),)
+	$(PIP) install --force-reinstall --index-url $(TORCH_INDEX) torch torchvision
+endif
+	$(PIP) install --editable ".[dev]"
+	@# OpenCV's default build needs libGL, which servers often lack.
+	$(BIN)/python -c "import cv2" 2>/dev/null || { \
+		$(PIP) uninstall --yes opencv-python && $(PIP) install --force-reinstall --no-deps opencv-python-headless; }
+	$(BIN)/python -c "import cv2, cddmsl"
+	touch $@
+
+demo: $(STAMP)
+	$(BIN)/cddmsl demo
+
+test: $(STAMP)
+	$(BIN)/pytest
+
+lint: $(STAMP)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

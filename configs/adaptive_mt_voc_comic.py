@@ -1,0 +1,15 @@
+"""Adaptive MT with labelled VOC and unlabelled Comic2k."""
+
+_base_ = [
+    "_base_/models/adaptive_mt_r50_c4.py",
+    "_base_/datasets/voc_art.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
+
+model = dict(classes="voc")
+train_dataloader = dict(
+    dataset=dict(
+        unlabelled=dict(comic=dict(images=dict(path="comic", split="train"), twins=dict(type="AugmentedTwins")))
+    )
+)

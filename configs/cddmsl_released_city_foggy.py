@@ -1,0 +1,14 @@
+"""The weather experiment as the authors' released code runs it."""
+
+_base_ = [
+    "_base_/models/cddmsl_r50_c4.py",
+    "_base_/mappers/paper.py",
+    "_base_/datasets/city_foggy.py",
+    "_base_/schedules/released_30k.py",
+    "_base_/runtime.py",
+]
+
+method = "CDDMSL (released schedule)"
+# On four GPUs, their gather passes back a quarter of the contrastive gradient.
+model = dict(classes="cityscapes", objectives=dict(contrastive=dict(image_weight=0.25, region_weight=0.25)))
+optim_wrapper = dict(optimizer=dict(lr=0.001))

@@ -1,0 +1,18 @@
+"""The Clipart experiment as the authors' released code runs it, which is without distillation."""
+
+_base_ = [
+    "_base_/models/cddmsl_r50_c4.py",
+    "_base_/mappers/paper.py",
+    "_base_/datasets/voc_art.py",
+    "_base_/schedules/released_30k.py",
+    "_base_/runtime.py",
+]
+
+method = "CDDMSL (released schedule)"
+# On four GPUs, their gather passes back a quarter of the contrastive gradient.
+model = dict(classes="voc", objectives=dict(contrastive=dict(image_weight=0.25, region_weight=0.25), distillation=None))
+train_dataloader = dict(
+    dataset=dict(
+        twins=dict(clipart=dict(type="FolderTwins", path="dt_clipart", source="`cddmsl stylize`: see docs/twins.md"))
+    )
+)

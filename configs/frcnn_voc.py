@@ -1,0 +1,10 @@
+"""An ImageNet Faster R-CNN trained on VOC alone."""
+
+_base_ = [
+    "_base_/models/imagenet_r50_c4.py",
+    "_base_/datasets/voc_art.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
+
+model = dict(classes="voc")

@@ -1,0 +1,67 @@
+"""The two signals of Adaptive Teacher (Li et al., CVPR 2022), the paper's Adaptive MT baseline."""
+
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cddmsl.errors import InputError
+from cddmsl.models.objectives.base import Objective, Sizes
+from cddmsl.models.views import Pairs, Views
+
+
+def _unlabelled(views: Views) -> Pairs:
+    if not views.unlabelled:
+        raise InputError("An objective needs unlabelled images. Set train_dataloader.dataset.unlabelled.")
+    return views.unlabelled
+
+
+@MODELS.register_module()
+class PseudoLabels(Objective):
+    """The teacher labels an unlabelled image, and the detector learns from its strongly augmented twin.
+
+    Only the classification terms are used, since a confident class says little about a box's edges.
+    """
+
+    needs_teacher = True
+
+    def __init__(self, sizes: Sizes, weight: float = 1.0, score_thr: float = 0.8) -> None:
+        super().__init__()
+        self.weight, self.score_thr = weight, score_thr
+
+    def forward(self, views: Views) -> dict[str, Tensor]:
+        pairs = _unlabelled(views)
+        assert views.teacher is not None
+        with torch.no_grad():
+            detections = views.teacher.predict(views.teacher.features(pairs.images), pairs.samples)
+        samples = [self._labelled(sample, found) for sample, found in zip(pairs.samples, detections, strict=True)]
+        losses, _ = pairs.detector.loss(pairs.twin_features, samples)
+        return {f"{name}_pseudo": self.weight * losses[name] for name in pairs.detector.classification_losses}
+
+    def _labelled(self, sample: DetDataSample, found: InstanceData) -> DetDataSample:
+        has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
+        kept = found[(found.scores >= self.score_thr) & has_area]
+        return DetDataSample(metainfo=sample.metainfo, gt_instances=kept, ignored_instances=kept[:0])
+
+
+@MODELS.register_module()
+class DomainDiscriminator(Objective):
+    """Learns to tell the labelled domain's feature cells from the unlabelled one's. The encoder learns to fool it."""
+
+    def __init__(self, sizes: Sizes, weight: float = 0.1, channels: int = 256) -> None:
+        super().__init__()
+        self.weight = weight
+        widths = (sizes.feature_map, channels, channels // 2, channels // 2)
+        layers = [part for i in range(3) for part in (nn.Conv2d(*widths[i : i + 2], 3, padding=1), nn.LeakyReLU(0.2))]
+        self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 3, padding=1))
+
+    def forward(self, views: Views) -> dict[str, Tensor]:
+        losses = []
+        for domain, pairs in enumerate((views.labelled, _unlabelled(views))):
+            maps = pairs.detector.feature_map(pairs.features)
+            reversed_gradient = 2 * maps.detach() - maps
+            logits = self.layers(reversed_gradient).float()
+            losses.append(F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, domain)))
+        return {"loss_domain": self.weight * (losses[0] + losses[1])}

@@ -1,0 +1,104 @@
+"""One batch gives one gradient, however it is spread over processes and passes."""
+
+import os
+import sys
+
+import pytest
+import torch
+from mmengine.model import MMDistributedDataParallel
+from torch import distributed
+
+import tiny
+from cddmsl.engine.optim import GuardedOptimWrapper
+from cddmsl.engine.passes import train_in_passes
+
+METHODS = ["cddmsl", "caption_pl", "adaptive_mt"]
+SIZES = ((64, 96), (80, 72), (96, 64), (70, 130))
+
+
+class Recorder(GuardedOptimWrapper):
+    def step(self):
+        self.gradients = {name: p.grad.clone() for name, p in self.model.named_parameters() if p.grad is not None}
+
+
+def gradients(method, span=slice(4), per_pass=None, barren=False, joint=True, **options):
+    """With `barren`, the last two images have no boxes and give no proposals."""
+    model = tiny.model(tiny.ROOT / f"configs/{method}_city_foggy.py", **{"model.regions_per_image": 3}, **options)
+    if model.teacher:
+        model.teacher.load_state_dict(model.detector.state_dict())
+    model.detector.backbone.layer3[0].conv2.weight.data *= 1.2  # Away from B0, where the L1 term has a kink.
+    model.train().joint = joint
+    batch, unlabelled = tiny.batch(SIZES), tiny.batch(SIZES[::-1], 0)
+    if barren:
+        for sample in batch["data_samples"][2:]:
+            sample.gt_instances = sample.gt_instances[:0]
+        own = model.detector._proposals
+        model.detector._proposals = lambda out, samples: [
+            boxes[: None if len(s.gt_instances) else 0] for boxes, s in zip(own(out, samples), samples, strict=True)
+        ]
+    batch = {key: values[span] for key, values in batch.items()}
+    if model.teacher:
+        batch["unlabelled"] = {key: values[span] for key, values in unlabelled.items()}
+
+    recorder = Recorder(torch.optim.SGD(model.parameters(), lr=0))
+    recorder.model = model
+    if distributed.is_initialized():
+        model = MMDistributedDataParallel(model, find_unused_parameters=True)
+    if per_pass:
+        train_in_passes(model, batch, recorder, per_pass)
+    else:
+        model.train_step(batch, recorder)
+    return recorder.gradients
+
+
+def assert_same(found, expected):
+    assert found.keys() == expected.keys()
+    errors = {name: tiny.relative_error(found[name], expected[name]) for name in expected}
+    assert max(errors.values()) < 1e-4, errors
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_passes(method, data):
+    whole = gradients(method)
+    assert_same(gradients(method, per_pass=1), whole)
+    assert_same(gradients(method, per_pass=3), whole)
+
+
+def test_activation_checkpointing(data):
+    assert_same(gradients("cddmsl", **{"model.backbone.with_cp": True}), gradients("cddmsl"))
+
+
+CASES = [dict(method=method, per_pass=per_pass) for method in METHODS for per_pass in (None, 1)]
+CASES += [dict(method="cddmsl", barren=True, joint=joint, per_pass=n) for joint in (False, True) for n in (None, 1)]
+
+
+def test_two_processes_even_when_one_has_no_boxes_and_no_regions(data, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={tiny.free_port()}"]
+    tiny.spawn(*launch, __file__, tmp_path / "gradients.pth", PYTHONPATH=str(tiny.ROOT / "tests"))
+    for case, found in zip(CASES, torch.load(tmp_path / "gradients.pth"), strict=True):
+        assert_same(found, gradients(**case | {"per_pass": None}))
+
+
+def test_a_run_in_passes_ends_like_the_plain_one(data, trained, tmp_path):
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options={"train_cfg.images_per_pass": 1}) == 0
+    torch.testing.assert_close(*(torch.load(work / "iter_4.pth")["state_dict"] for work in (tmp_path, trained)))
+    split, plain = (tiny.logged_steps(work)[3] for work in (tmp_path, trained))
+    assert {key: split[key] for key in plain if "loss" in key} == pytest.approx(
+        {key: value for key, value in plain.items() if "loss" in key}, rel=1e-3, abs=1e-6
+    )
+
+
+def test_running_out_of_memory_names_the_setting(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("cddmsl.models.backbone.C4ResNet.forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path) == 1
+    assert "train_cfg.images_per_pass=1" in capsys.readouterr().err
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options={"train_cfg.images_per_pass": 1}) == 1
+    assert "with_cp=True" in capsys.readouterr().err
+
+
+if __name__ == "__main__":
+    distributed.init_process_group("gloo")
+    rank = int(os.environ["RANK"])
+    results = [gradients(span=slice(2 * rank, 2 * rank + 2), **case) for case in CASES]
+    if rank == 0:
+        torch.save(results, sys.argv[1])
