@@ -64,6 +64,8 @@ def options(config=CITY, **more):
     if cfg.model.pretrained == "imagenet":
         del made["model.backbone.embed_dim"]
         made["model.pretrained"] = IMAGENET
+    else:
+        made["model.roi_head.temperature"] = 0.3  # Random weights then give detections whichever way they point.
     if not cfg.model.get("v2l"):
         del made["model.v2l.width"]
     for name, setting in (("captions", {"language_model": gpt2}), ("pseudo_labels", {"score_thr": 0.05})):

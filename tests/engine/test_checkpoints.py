@@ -140,9 +140,8 @@ def test_a_users_hook_keeps_its_state_across_a_resume(data, tmp_path):
         def after_load_checkpoint(self, runner, checkpoint):
             restored.append(checkpoint["remembered"])
 
-    (config := tmp_path / "hooked.py").write_text(
-        f"_base_ = {str(tiny.CITY)!r}\ncustom_hooks = [dict(type='RememberingHook')]"
-    )
+    config = tmp_path / "hooked.py"
+    config.write_text(f"_base_ = {str(tiny.CITY)!r}\ncustom_hooks = [dict(type='RememberingHook')]")
     for _ in range(2):
         assert tiny.command("train", config, "--work-dir", tmp_path / "run", "--resume") == 0
     assert restored == [3]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -114,9 +115,8 @@ class CDDMSLRunner(StepRunner):
 
     @dist.master_only
     def export(self, name: str, **meta: Any) -> None:
-        cfg = copy.deepcopy(self.cfg)
-        cfg.model.objectives = None
-        meta |= self.checkpoint_meta() | detector_meta(cfg, self.bare_model.classes)
+        meta |= self.checkpoint_meta()
+        meta["cfg"] += '\nmodel["objectives"] = None\n'  # Their weights are not in this file.
         checkpoints.save(Path(self.work_dir, name), self.bare_model.detector.state_dict(prefix="detector."), meta)
 
     def recipe(self) -> dict[str, Any]:
@@ -127,13 +127,18 @@ class CDDMSLRunner(StepRunner):
         }
 
     def checkpoint_meta(self) -> dict[str, Any]:
+        return super().checkpoint_meta() | self._description
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        """Kept, because formatting the config takes longer than saving a small model."""
         dataset = self.cfg.train_dataloader.dataset
         run = {
             "method": self.cfg.get("method") or Path(self.cfg.filename or "run").stem,
             "labelled": list(switched_on(dataset.labelled)),
             "unlabelled": list(switched_on(dataset.get("twins")) | switched_on(dataset.get("unlabelled"))),
         }
-        return {**super().checkpoint_meta(), **detector_meta(self.cfg, self.bare_model.classes), "run": run}
+        return {**detector_meta(self.cfg, self.bare_model.classes), "run": run}
 
     def load_checkpoint(self, filename: str, *_: Any, **__: Any) -> dict:
         """Load the detector strictly. The objectives' own weights are needed only to resume."""
