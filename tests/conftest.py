@@ -15,6 +15,8 @@ def pytest_configure(config):
     from huggingface_hub.constants import HF_HOME
 
     os.environ.update(HF_HOME=HF_HOME, XDG_CACHE_HOME=cache.name)
+    # Bit-exact comparisons and two processes on one machine need the CPU. CUDA_VISIBLE_DEVICES=0 tries a GPU.
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
     os.environ.pop("CDDMSL_DATA", None)
 
 

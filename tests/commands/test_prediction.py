@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from mmdet.apis import DetInferencer, inference_detector, init_detector
+from PIL import ExifTags, Image
 
 import layouts
 import tiny
@@ -107,3 +108,12 @@ def test_predict_runs_nothing_from_the_checkpoint(checkpoint, tmp_path, capsys):
 def test_a_file_of_the_authors_is_sent_to_convert(data, tmp_path, capsys):
     assert predict(data / tiny.ENCODER, tmp_path, "--out", tmp_path / "out") == 1
     assert "cddmsl convert" in capsys.readouterr().err
+
+
+def test_the_exif_switch_and_a_file_without_an_extension(checkpoint, tmp_path):
+    flag = Image.Exif()
+    flag[ExifTags.Base.Orientation] = 6
+    Image.fromarray(PIXELS).save(tmp_path / "photo", "JPEG", exif=flag)
+    for words, size in (([], (128, 192)), (["--no-exif"], (192, 128))):
+        assert predict(checkpoint, tmp_path / "photo", "--out", tmp_path / "out", *words) == 0
+        assert Image.open(tmp_path / "out/photo.jpg").size == size

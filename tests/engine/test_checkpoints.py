@@ -60,9 +60,10 @@ def test_resuming_with_another_recipe_names_the_difference(key, value, data, tra
     assert key.removesuffix(".clip_each") in capsys.readouterr().err
 
 
-def test_a_new_run_replaces_a_trial_but_no_other_run(data, tmp_path, capsys):
+@pytest.mark.parametrize("flags", [[], ["--resume"]])
+def test_a_new_run_replaces_a_trial_but_no_other_run(flags, data, tmp_path, capsys):
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--trial") == 0
-    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path) == 0
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, *flags) == 0
     kept = (tmp_path / "iter_4.pth").read_bytes()
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--trial") == 1
     assert "--resume" in capsys.readouterr().err
@@ -145,3 +146,17 @@ def test_a_users_hook_keeps_its_state_across_a_resume(data, tmp_path):
     for _ in range(2):
         assert tiny.command("train", config, "--work-dir", tmp_path / "run", "--resume") == 0
     assert restored == [3]
+
+
+def test_a_requeued_fine_tuning_run_starts_from_load_from(data, trained, tmp_path):
+    options = {"load_from": trained / "detector.pth", "optim_wrapper.optimizer.lr": 0}
+    for _ in range(2):
+        assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--resume", options=options) == 0
+        assert_same_weights(tmp_path / "detector.pth", trained / "detector.pth")
+
+
+def test_a_run_on_other_labels_is_neither_resumed_nor_built_upon(data, trained, tmp_path, capsys):
+    oracle = tiny.ROOT / "configs/oracle_city_foggy.py"
+    for words in (["--resume", trained / "iter_1.pth"], ["--from-burn-in", trained / "burn_in.pth"]):
+        assert tiny.command("train", oracle, "--work-dir", tmp_path, *words) == 1
+        assert "labelled sets" in capsys.readouterr().err

@@ -89,8 +89,12 @@ def test_check_lists_every_problem_of_a_config_in_one_pass(own_data, capsys):
         ("model.roi_head.type", "TextHead", "TextHead"),
         ("model.classes", ["person", "ridre"], "Did you mean 'rider'"),
         ("train_cfg.max_iters", 1, "burn_in_iters"),
+        ("train_cfg.val_interval", 0, "val_interval"),
+        ("train_dataloader.sampler.type", "InfiniteSampler", "train_dataloader.sampler"),
+        ("train_dataloader.dataset.twins.foggy", None, "needs train_dataloader.dataset.twins"),
     ],
 )
 def test_a_mistake_in_the_config_is_named(key, value, named, data, tmp_path, capsys):
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options={key: value}) == 1
     assert named in capsys.readouterr().err
+    assert not tiny.logged_steps(tmp_path)

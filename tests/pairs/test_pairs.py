@@ -4,6 +4,7 @@ import cv2
 import pytest
 import torch
 from mmengine.registry import init_default_scope
+from PIL import ExifTags, Image
 
 import layouts
 from cddmsl.datasets.pairs import PairDataset
@@ -110,3 +111,16 @@ def test_styled_twins_take_the_look_and_open_no_label(tmp_path):
     assert (
         torch.corrcoef(torch.stack([item[view].float().mean(0).flatten() for view in ("inputs", "twins")]))[0, 1] > 0.9
     )
+
+
+def test_a_twin_made_without_its_sources_mirror_flag_is_refused(tmp_path):
+    init_default_scope("mmdet")
+    labelled = {"path": str(layouts.write_coco(tmp_path / "labelled", PICTURES))}
+    source, flag = next((tmp_path / "labelled").rglob(f"{PICTURES[0].stem}.*")), Image.Exif()
+    flag[ExifTags.Base.Orientation] = 2
+    Image.open(source).copy().save(source, exif=flag)
+    twins = folder_twins(tmp_path)
+    with pytest.raises(InputError, match=rf"{PICTURES[0].stem}_fake.png is mirrored") as refusal:
+        PairDataset({"one": labelled}, PIPELINE, ["car", "person"], twins=twins)
+    assert len(refusal.value.args) == 1
+    assert len(PairDataset({"one": labelled | {"exif": False}}, PIPELINE, ["car", "person"], twins=twins)) == 3

@@ -15,6 +15,10 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_exif(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-exif", dest="exif", action="store_false", help="take pixels as stored, not as displayed")
+
+
 class _ConfigOptions(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, option: str | None = None) -> None:
         from mmengine import DictAction  # Imports torch, which `--help` must not wait for.

@@ -10,7 +10,7 @@ Run the same command again to finish an interrupted one.
 import argparse
 from pathlib import Path
 
-from cddmsl.cli.options import add_precision
+from cddmsl.cli.options import add_exif, add_precision
 from cddmsl.errors import InputError
 
 STYLISERS = {"colour": "ColourTransfer", "detail": "DetailTransfer"}
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reverse", action="store_true", help="unlabelled pictures into the labelled look")
     parser.add_argument("--stylisers", nargs="+", choices=STYLISERS, help="for --style, in order (default: both)")
     parser.add_argument("--max-side", metavar="N", type=int, help="stylise larger pictures at this size")
+    add_exif(parser)
     add_precision(parser)
 
 
@@ -47,6 +48,6 @@ def run(args: argparse.Namespace) -> None:
         if problems:
             raise InputError(*problems)
         look = StyleLook(styles, [STYLISERS[name] for name in args.stylisers or STYLISERS])
-    written, kept = write_twins(args.sources, args.out, look, args.max_side)
+    written, kept = write_twins(args.sources, args.out, look, args.max_side, args.exif)
     print(f"Wrote {written:,} twins to {args.out}" + (f"; {kept:,} were there already." if kept else "."))
     print(f'In a config: dict(type="FolderTwins", path="{args.out.absolute()}")')

@@ -32,8 +32,11 @@ def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
     from mmdet.registry import RUNNERS
 
+    from cddmsl.engine.config import is_detector
     from cddmsl.engine.preflight import absent_domains
 
+    if not is_detector(cfg):
+        raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")
     added = dict(args.test)
     domains = {name: spec for name, spec in cfg.test_dataloader.dataset.domains.items() if spec} | added
     if unknown := [name for name in args.domains or () if name not in domains]:

@@ -20,10 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
-    from cddmsl.engine import jobs, trial
+    from cddmsl.engine import checkpoints, jobs, trial
 
-    if args.resume:
-        cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
+    if args.resume == "auto":
+        # A fine-tuning run that has saved nothing yet still starts from its `load_from`.
+        if checkpoints.resumable(cfg.work_dir) or not cfg.get("load_from"):
+            cfg.resume, cfg.load_from = True, None
+    elif args.resume:
+        cfg.resume, cfg.load_from = True, args.resume
     if args.from_burn_in:
         cfg.from_burn_in = args.from_burn_in
     if args.auto_scale_lr:

@@ -49,6 +49,8 @@ def run(args: argparse.Namespace) -> None:
     if args.iters:
         cfg.mapper.train_cfg.max_iters = args.iters
     out = (args.out or own_mapper(cfg)).absolute()
+    if not out.suffix:
+        raise InputError(f"--out names a file, such as {out / 'mapper.pth'}.")
     if out.exists():
         raise InputError(f"{out} exists, and a run may depend on it. Remove it, or choose another --out.")
     found_by_training = out == own_mapper(cfg) and not cfg.model.v2l.get("checkpoint")

@@ -76,7 +76,7 @@ class PairDataset(Dataset):
         for role, domains in (("Twins in the look of", self.twins), ("Unlabelled pairs of", self.unlabelled)):
             for name, domain in domains.items():
                 with collect_problems(problems):
-                    domain.prepare(records)
+                    domain.prepare(self._items)
                     self.images += domain.images
                     print_log(f"{role} {name}: {len(domain.images):,} image files.", "current")
         if problems:

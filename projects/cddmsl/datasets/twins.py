@@ -15,12 +15,14 @@ from mmdet.registry import DATASETS, TRANSFORMS
 from torchvision.transforms import v2
 
 from cddmsl.datasets import sets
-from cddmsl.datasets.images import decode, image_size, list_images
+from cddmsl.datasets.images import decode, image_size, list_images, read_header
 from cddmsl.datasets.records import Record
 from cddmsl.errors import InputError
 from cddmsl.paths import data_path, missing_file
 
 _ROUNDING = 4  # CycleGAN rounds each side to a multiple of this.
+
+Picture = tuple[Record, bool]  # A record, and whether its EXIF orientation applies.
 
 
 class Twins(ABC):
@@ -37,8 +39,8 @@ class Twins(ABC):
         """What is absent from the disk, and where to get it."""
 
     @abstractmethod
-    def prepare(self, records: Sequence[Record]) -> None:
-        """Raise an `InputError` unless every record will get a twin."""
+    def prepare(self, pictures: Sequence[Picture]) -> None:
+        """Raise an `InputError` unless every picture will get a twin."""
 
     @abstractmethod
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -60,14 +62,14 @@ class FolderTwins(Twins):
     def missing(self) -> list[str]:
         return missing_file(self.folder, "twins", self.source)
 
-    def prepare(self, records: Sequence[Record]) -> None:
+    def prepare(self, pictures: Sequence[Picture]) -> None:
         by_stem = defaultdict(list)
         for file in list_images(self.folder):
             by_stem[file.stem.casefold()].append(file)
         self._files: dict[Path, Path] = {}
         owners: dict[Path, Path] = {}
         problems, unpaired = [], []
-        for source in dict.fromkeys(record.image for record in records):
+        for source in dict.fromkeys(record.image for record, _ in pictures):
             match _nearest(source, by_stem[(source.stem + self.suffix).casefold()]):
                 case []:
                     unpaired.append(source)
@@ -81,11 +83,11 @@ class FolderTwins(Twins):
                     problems.append(f"{source} has several twins: {', '.join(map(str, files))}. Keep one.")
         if unpaired:
             problems.append(
-                f"{self.folder} has no twin for {len(unpaired)} of {len(records)} images. {unpaired[0]}, for "
+                f"{self.folder} has no twin for {len(unpaired)} of {len(pictures)} images. {unpaired[0]}, for "
                 f"one, needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix`."
             )
         with ThreadPoolExecutor() as threads:
-            problems += filter(None, threads.map(self._misfit, (r for r in records if r.image in self._files)))
+            problems += filter(None, threads.map(self._misfit, (p for p in pictures if p[0].image in self._files)))
         self.images = list(owners)
         if problems:
             raise InputError(*problems)
@@ -96,21 +98,39 @@ class FolderTwins(Twins):
             twin if twin.shape == image.shape else cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         )
 
-    def _misfit(self, record: Record) -> str | None:
-        file = self._files[record.image]
+    def _misfit(self, picture: Picture) -> str | None:
+        (record, exif), file = picture, self._files[picture[0].image]
         if file.samefile(record.image):
             return f"{file} would be its own twin. Correct the twins' `path` or `suffix`."
         try:
-            size = image_size(file, self.exif)
-            # An annotated size can be wrong, so the picture has the last word.
-            if self.resize or _alike(size, record.size) or _alike(size, wanted := image_size(record.image, self.exif)):
-                return None
+            source, size = read_header(record.image), image_size(file, self.exif)
+            if source.orientation != 1 and _turned(record.image, exif, decode(file, self.exif)):
+                return (
+                    f"{file} is mirrored or rotated against {record.image}, which has an EXIF flag. Make it again with "
+                    f"`cddmsl stylize{'' if exif else ' --no-exif'}`."
+                )
         except InputError as error:
             return str(error)
+        if self.resize or _alike(size, wanted := source.size(exif)):
+            return None
         return (
             f"{file} is {size[0]}x{size[1]}, but its source is {wanted[0]}x{wanted[1]}. Make twins at the source's "
             "size, or set resize=True if they are stretched and neither cropped nor rotated."
         )
+
+
+def _turned(source: Path, exif: bool, twin: np.ndarray) -> bool:
+    """Whether the twin's edges fit the source better under the other EXIF rule. A mirror flag changes no size."""
+
+    def edges(image: np.ndarray) -> np.ndarray:
+        small = cv2.resize(image, (48, 48), interpolation=cv2.INTER_AREA).mean(2)
+        return np.hypot(*np.gradient(small)).astype(np.float32)
+
+    ours, other = (
+        cv2.matchTemplate(edges(decode(source, rule)), edges(twin), cv2.TM_CCOEFF_NORMED).item()
+        for rule in (exif, not exif)
+    )
+    return other > ours + 0.1
 
 
 def _alike(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -143,7 +163,7 @@ class StyledTwins(Twins):
     def missing(self) -> list[str]:
         return sets.missing(self.unlabelled, "train", labelled=False)
 
-    def prepare(self, records: Sequence[Record]) -> None:
+    def prepare(self, pictures: Sequence[Picture]) -> None:
         self.images = sets.unlabelled_images(self.unlabelled)
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -172,7 +192,7 @@ class AugmentedTwins(Twins):
     def missing(self) -> list[str]:
         return []
 
-    def prepare(self, records: Sequence[Record]) -> None:
+    def prepare(self, pictures: Sequence[Picture]) -> None:
         """Every image has a twin."""
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

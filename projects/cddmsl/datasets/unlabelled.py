@@ -8,7 +8,7 @@ from mmdet.registry import DATASETS
 
 from cddmsl.datasets import sets
 from cddmsl.datasets.records import Record
-from cddmsl.datasets.twins import Twins
+from cddmsl.datasets.twins import Picture, Twins
 
 
 class UnlabelledPairs:
@@ -28,10 +28,10 @@ class UnlabelledPairs:
     def missing(self) -> list[str]:
         return sets.missing(self.spec, "train", labelled=False) + self.twins.missing()
 
-    def prepare(self, labelled: Sequence[Record]) -> None:
+    def prepare(self, labelled: Sequence[Picture]) -> None:
         no_boxes = (np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, np.uint8))
         self.records = [Record(image, (0, 0), *no_boxes) for image in sets.unlabelled_images(self.spec)]
-        self.twins.prepare(self.records)
+        self.twins.prepare([(record, self.exif) for record in self.records])
 
     @property
     def images(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """Checkpoints in MMEngine's layout that hold only tensors and plain values."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,17 @@ def in_folder(folder: str | Path) -> list[Path]:
     """The `iter_N.pth` files, oldest step first."""
     steps = {path: path.stem.removeprefix("iter_") for path in Path(folder).glob("iter_*.pth")}
     return sorted((path for path, step in steps.items() if step.isdigit()), key=lambda path: int(steps[path]))
+
+
+def is_trial(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(load(path)["meta"].get("trial"))
+    return False
+
+
+def resumable(folder: str | Path) -> bool:
+    """Whether the folder holds steps of a real run."""
+    return any(not is_trial(path) for path in in_folder(folder)[-1:])
 
 
 @HOOKS.register_module()

@@ -60,6 +60,8 @@ def _derive_validation(cfg: Config) -> None:
     if present:
         cfg.val_dataloader = copy.deepcopy(cfg.test_dataloader)
         cfg.val_dataloader.dataset.domains = present
+        # A SIGTERM would kill workers, and with them the run before it has saved.
+        cfg.val_dataloader.update(num_workers=0, persistent_workers=False)
         cfg.val_evaluator, cfg.val_cfg = dict(type="DomainMetric", resamples=0), dict(type="ValLoop")
 
 

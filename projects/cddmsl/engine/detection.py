@@ -100,8 +100,12 @@ class CDDMSLRunner(StepRunner):
         super().load_or_resume()
         if (burn_in := self.cfg.get("from_burn_in")) and not self._has_loaded:
             meta, switch = self.load_checkpoint(burn_in)["meta"], self.train_loop.burn_in_iters
-            if meta.get("iter", 0) > (meta.get("recipe", {}).get("train_cfg.burn_in_iters") or 0):
+            if "recipe" not in meta:
+                raise InputError(f"{burn_in} is from no burn-in of cddmsl. Start from its weights with load_from.")
+            if meta["iter"] > (meta["recipe"]["train_cfg.burn_in_iters"] or 0):
                 raise InputError(f"{burn_in} is from the joint stage (step {meta['iter']}). Give its run's {BURN_IN}.")
+            if changed := [key for key, value in self._origins().items() if meta["recipe"].get(key) != value]:
+                raise InputError(f"{burn_in} was trained with other {changed[0]}: {meta['recipe'].get(changed[0])}.")
             if meta.get("iter") != switch:
                 self.logger.warning(f"{burn_in} had {meta.get('iter')} steps of burn-in; this config has {switch}.")
             self.train_loop.skip_to(switch)
@@ -119,10 +123,19 @@ class CDDMSLRunner(StepRunner):
         meta["cfg"] += '\nmodel["objectives"] = None\n'  # Their weights are not in this file.
         checkpoints.save(Path(self.work_dir, name), self.bare_model.detector.state_dict(prefix="detector."), meta)
 
+    def _origins(self) -> dict[str, Any]:
+        """What a burn-in is made of. Names stand for paths, so that data can move."""
+        return {
+            "labelled sets": list(switched_on(self.cfg.train_dataloader.dataset.labelled)),
+            "pretrained weights": Path(self.cfg.model.get("pretrained", "")).name,
+        }
+
     def recipe(self) -> dict[str, Any]:
         return {
             "model.classes": self.bare_model.classes,
             "model.objectives": self.cfg.model.get("objectives"),
+            "unlabelled domains": self._description["run"]["unlabelled"],
+            **self._origins(),
             **super().recipe(),
         }
 

@@ -15,6 +15,7 @@ from cddmsl.errors import InputError
 def choose_device() -> torch.device:
     """This process's GPU, or the CPU on a machine that has none."""
     if torch.cuda.is_available():
+        torch.backends.cudnn.allow_tf32 = False  # What is meant to run in fp32 would keep 10 bits.
         return torch.device("cuda", torch.cuda.current_device())
     if any(Path("/dev").glob("nvidia[0-9]*")) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         raise InputError(

@@ -47,8 +47,13 @@ class StepLoop(BaseLoop):
         images_per_pass: int | None = None,
         val_interval: int = 5000,
     ) -> None:
-        if images_per_pass is not None and images_per_pass < 1:
-            raise InputError(f"train_cfg.images_per_pass is {images_per_pass}. Give 1 or more, or None for all.")
+        counts = {"max_iters": max_iters, "images_per_pass": images_per_pass, "val_interval": val_interval}
+        if bad := [key for key, count in counts.items() if count is not None and count < 1]:
+            raise InputError(f"train_cfg.{bad[0]} is {counts[bad[0]]}. Give 1 or more.")
+        if images_per_pass and not hasattr(runner.bare_model, "terms"):
+            raise InputError("train_cfg.images_per_pass is for detectors. Lower the job's batch_size instead.")
+        if stock := dataloader.keys() & {"sampler", "batch_sampler", "shuffle", "drop_last", "collate_fn"}:
+            raise InputError(f"Remove train_dataloader.{min(stock)}. The batches follow from randomness.seed.")
         self.max_iters, self.burn_in_iters, self.val_interval = max_iters, burn_in_iters, val_interval
         self.images_per_pass = images_per_pass
         self.iter, self.stop_training, self.stop_signal = 0, False, 0
@@ -81,6 +86,7 @@ class StepLoop(BaseLoop):
                 if self.stop_signal:
                     name = signal.Signals(self.stop_signal).name
                     runner.logger.info(f"Stopped by {name} after step {self.iter}. Continue with --resume.")
+                    dist.barrier()  # A launcher may kill rank 0, in the midst of saving, when another exits.
                     raise SystemExit(128 + self.stop_signal)
                 if runner.val_loop and (self.iter % self.val_interval == 0 or self.iter == self.max_iters):
                     runner.val_loop.run()

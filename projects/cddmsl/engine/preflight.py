@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mmengine import Config
+from mmdet.registry import MODELS
+from mmengine import Config, dist
 from mmengine.registry import init_default_scope
 
 from cddmsl.captioning.captions import LABELS
@@ -48,7 +49,7 @@ def missing_for_training(cfg: Config, can_train_mapper: bool) -> list[str]:
     dataset = cfg.train_dataloader.dataset
     lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
     lines += [line for domain in _unlabelled_domains(cfg) for line in domain.missing()]
-    lines += missing_encoder(cfg)
+    lines += missing_encoder(cfg) + _unmet_needs(cfg)
     if embeddings := cfg.model.get("class_embeddings"):
         lines += _missing_weights(cfg, embeddings, "class embeddings")
     train_one = f"`cddmsl train-mapper {cfg.filename or 'CONFIG'}`"
@@ -63,10 +64,30 @@ def missing_for_training(cfg: Config, can_train_mapper: bool) -> list[str]:
 
 def require_training_files(cfg: Config, can_train_mapper: bool = False) -> None:
     """One error for everything that is missing. Absent test domains are named in it, but never cause it."""
-    if lines := missing_for_training(cfg, can_train_mapper):
+    lines = missing_for_training(cfg, can_train_mapper)
+    validated = list(cfg.val_dataloader.dataset.domains) if cfg.get("val_dataloader") else []
+    seen = dist.all_gather_object((uses_own_mapper(cfg), list(absent_domains(cfg)), validated))
+    if any(other != seen[0] for other in seen):
+        raise InputError("The machines see different data or work folders. Give them the same, or a shared one.")
+    if lines:
         lines += [f"Only for testing on {name}: {line}" for name, own in absent_domains(cfg).items() for line in own]
         lines[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
         raise InputError(*lines)
+
+
+def _unmet_needs(cfg: Config) -> list[str]:
+    """These would otherwise show only when burn-in is over."""
+    dataset = cfg.train_dataloader.dataset
+    unset = {
+        key: f"train_dataloader.dataset.{key}" for key in ("twins", "unlabelled") if not switched_on(dataset.get(key))
+    }
+    unset |= {} if cfg.model.get("v2l") else {"v2l": "model.v2l"}
+    return [
+        f"The objective {name!r} needs {unset[need]}. Set it, or set model.objectives.{name} to None."
+        for name, objective in switched_on(cfg.model.get("objectives")).items()
+        for need in getattr(MODELS.get(objective.get("type", "")), "needs", ())
+        if need in unset
+    ]
 
 
 def _unlabelled_domains(cfg: Config) -> list[Twins | UnlabelledPairs]:
@@ -116,11 +137,11 @@ def audit_config(cfg: Config) -> Audit:
     for name, spec in labelled.items():
         with collect_problems(found.problems):
             found.sets[f"labelled {name}"] = sets.inspect_set(spec, "train", classes)
-    records = [record for image_set in found.sets.values() for record in image_set.records]
+    pictures = [(record, image_set.exif) for image_set in found.sets.values() for record in image_set.records]
     for domain in _unlabelled_domains(cfg):
         if not domain.missing():
             with collect_problems(found.problems):
-                domain.prepare(records)
+                domain.prepare(pictures)
             found.images += domain.images
 
     absent, test_sets = absent_domains(cfg), {}
@@ -135,6 +156,6 @@ def audit_config(cfg: Config) -> Audit:
                 DomainDataset({name: spec}, testing.pipeline, testing.classes, testing.aliases)
     found.sets |= test_sets
     with collect_problems(found.problems):
-        found.problems += leaks([record.image for record in records] + found.images, test_sets)
+        found.problems += leaks([record.image for record, _ in pictures] + found.images, test_sets)
     found.problems = list(dict.fromkeys(found.problems))
     return found

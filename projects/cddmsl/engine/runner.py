@@ -107,10 +107,13 @@ class StepRunner(Runner):
     def memory_advice(self, images_per_pass: int) -> str:
         return "Lower the job's train_dataloader.batch_size, or use more GPUs."
 
-    @dist.master_only
     def refuse_to_overwrite(self) -> None:
-        """A new run may replace the checkpoints of a trial, and no others."""
-        folder = Path(self.work_dir)
+        """A run may replace the checkpoints of a trial, and no other run's."""
+        if dist.is_main_process():
+            self._claim_folder(Path(self.work_dir))
+        dist.barrier()
+
+    def _claim_folder(self, folder: Path) -> None:
         for torn in folder.glob(".*.pth.*.partial"):  # Left by a process that was killed while saving.
             torn.unlink()
         steps = checkpoints.in_folder(folder)
@@ -119,13 +122,14 @@ class StepRunner(Runner):
             continues = Path(self._load_from).resolve().parent == folder.resolve()
         else:
             continues = bool(steps) or not any((folder / final).exists() for final in self.exports[-1:])
-        if not earlier or (self._resume and continues):
+        if not earlier or (self._resume and continues and self.cfg.get("trial")):
             return
-        if not checkpoints.load(earlier[-1])["meta"].get("trial"):
+        if checkpoints.is_trial(earlier[-1]):
+            for trial in filter(checkpoints.is_trial, earlier):
+                trial.unlink()
+        elif not (self._resume and continues):
             resume = "Continue it with a bare --resume, or choose" if steps else "Choose"
             raise InputError(f"{folder} holds another run's {earlier[-1].name}. {resume} another --work-dir.")
-        for trial in earlier:
-            trial.unlink()
 
     def load_or_resume(self) -> None:
         if self._has_loaded or not self._resume or self._load_from:

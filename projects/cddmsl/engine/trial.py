@@ -46,7 +46,7 @@ class TrialHook(Hook):
         self.stages, self.batch_ratio = stages, batch_ratio
         self.measured: dict[str, tuple[float, float]] = {}
 
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: dict | None = None) -> None:
+    def before_train(self, runner: Runner) -> None:
         self.start = time.perf_counter()
 
     def after_train_iter(
@@ -54,6 +54,7 @@ class TrialHook(Hook):
     ) -> None:
         stage = list(self.stages)[runner.iter >= runner.train_loop.burn_in_iters]
         self.measured[stage] = (time.perf_counter() - self.start, _peak_bytes())
+        self.start = time.perf_counter()
 
     def after_train(self, runner: Runner) -> None:
         images = runner.train_loop.sampler.total // runner.world_size

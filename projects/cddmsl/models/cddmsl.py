@@ -75,7 +75,7 @@ class CDDMSL(BaseDetector):
         self._objectives: dict[str, Objective] = {n: MODELS.build({**o, "sizes": sizes}) for n, o in chosen.items()}
         self.objectives = nn.ModuleDict(self._objectives)
         self._parts = [part for objective in self._objectives.values() for part in objective.parts]
-        needs_teacher = any(objective.needs_teacher for objective in self._objectives.values())
+        needs_teacher = any("teacher" in objective.needs for objective in self._objectives.values())
         self.teacher = copy.deepcopy(self.detector).requires_grad_(False) if needs_teacher else None
         self.joint = False  # `TwoStageTrainingHook` sets the stage before each step.
         self._initial: list[ImageEncoder] = []  # B0. In a list, it stays out of checkpoints and the optimiser.

@@ -11,7 +11,6 @@ from mmdet.structures import SampleList
 from torch import Tensor
 from torch.nn import functional as F
 
-from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector, ImageEncoder
 from cddmsl.models.v2l import V2LNeck
 
@@ -88,8 +87,7 @@ class Pairs:
 
     @property
     def _twins(self) -> Tensor:
-        if self.twins is None:
-            raise InputError("An objective needs twins. Set train_dataloader.dataset.twins.")
+        assert self.twins is not None, 'an objective that reads twins lists "twins" in its `needs`'
         return self.twins
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from rich.progress import track
 
-from cddmsl.datasets.images import decode, list_images
+from cddmsl.datasets.images import decode, is_image, list_images
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.paths import written_whole
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
 
 
-def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path) -> int:
+def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path, exif: bool = True) -> int:
     """Write a drawn copy of each image and `detections.json`. Bad files are reported after the rest is done."""
     if inside := [given for given in inputs if given.resolve().is_relative_to(out.resolve())]:
         raise InputError(f"{inside[0]} lies in the output folder, where it could be overwritten. Choose another --out.")
@@ -25,7 +25,7 @@ def predict_files(predictor: Predictor, inputs: Sequence[Path], out: Path) -> in
     try:
         for image, drawn in track(drawn_names.items(), "Predicting", transient=True):
             with collect_problems(problems):
-                pixels = decode(image)
+                pixels = decode(image, exif)
                 found = predictor(pixels)
                 results.append({"image": str(image), **found._asdict()})
                 drawn.parent.mkdir(parents=True, exist_ok=True)
@@ -52,4 +52,5 @@ def _drawn_names(images: Sequence[Path], out: Path) -> dict[Path, Path]:
     """The images keep their folders below the deepest one that they share, so equal names stay apart."""
     places = {image: image.parent.resolve() / image.name for image in images}
     root = commonpath([place.parent for place in places.values()] or [out])
-    return {image: out / place.relative_to(root) for image, place in places.items()}
+    named = {image: out / place.relative_to(root) for image, place in places.items()}
+    return {image: file if is_image(file.name) else file.with_name(f"{file.name}.jpg") for image, file in named.items()}

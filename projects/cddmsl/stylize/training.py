@@ -10,7 +10,6 @@ from torch import nn
 
 from cddmsl.engine import checkpoints
 from cddmsl.engine.runner import StepRunner
-from cddmsl.errors import InputError
 from cddmsl.weights.files import Tensors
 
 GENERATORS = "generators.pth"
@@ -26,8 +25,6 @@ class CycleGANRunner(StepRunner):
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> "CycleGANRunner":
         cfg = copy.deepcopy(cfg if isinstance(cfg, Config) else Config(cfg))
-        if cfg.train_cfg.get("images_per_pass"):
-            raise InputError("train_cfg.images_per_pass is for detectors. Lower train_dataloader.batch_size instead.")
         cfg.model.crop_size = cfg.train_dataloader.dataset.crop_size
         for hook in _DETECTOR_HOOKS:
             cfg.default_hooks.pop(hook, None)

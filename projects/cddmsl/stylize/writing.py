@@ -37,19 +37,21 @@ def find_pictures(given: Path, out: Path, problems: list[str]) -> list[Path]:
     return outside
 
 
-def write_twins(sources: Sequence[Path], out: Path, look: Look, max_side: int | None = None) -> tuple[int, int]:
+def write_twins(
+    sources: Sequence[Path], out: Path, look: Look, max_side: int | None = None, exif: bool = True
+) -> tuple[int, int]:
     """Returns how many twins were written and how many existed. Bad pictures are reported after the rest is done."""
     problems: list[str] = []
     images = list(dict.fromkeys(image for given in sources for image in find_pictures(given, out, problems)))
     if not images:
         raise InputError(*problems)
-    root = _claim(out, images, look.settings | {"max_side": max_side})
+    root = _claim(out, images, look.settings | {"max_side": max_side, "exif": exif})
     twins = _twin_files(images, root, out, problems)
     wanted = {image: twin for image, twin in twins.items() if not twin.exists()}
     written = 0
     for image, twin in track(wanted.items(), "Stylising", transient=True):
         with collect_problems(problems):
-            pixels = _stylise(image, look, max_side)
+            pixels = _stylise(image, look, max_side, exif)
             quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if twin.suffix == ".jpg" else []
             with written_whole(twin) as partial:
                 partial.write_bytes(cv2.imencode(twin.suffix, pixels, quality)[1].tobytes())
@@ -60,8 +62,8 @@ def write_twins(sources: Sequence[Path], out: Path, look: Look, max_side: int | 
     return written, len(twins) - len(wanted)
 
 
-def _stylise(source: Path, look: Look, max_side: int | None) -> np.ndarray:
-    image = decode(source)
+def _stylise(source: Path, look: Look, max_side: int | None, exif: bool) -> np.ndarray:
+    image = decode(source, exif)
     size = image.shape[1::-1]
     if not max_side or max(size) <= max_side:
         return look(image, source)

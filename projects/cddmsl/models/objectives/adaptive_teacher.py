@@ -7,15 +7,8 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cddmsl.errors import InputError
 from cddmsl.models.objectives.base import Objective, Sizes
-from cddmsl.models.views import Pairs, Views
-
-
-def _unlabelled(views: Views) -> Pairs:
-    if not views.unlabelled:
-        raise InputError("An objective needs unlabelled images. Set train_dataloader.dataset.unlabelled.")
-    return views.unlabelled
+from cddmsl.models.views import Views
 
 
 @MODELS.register_module()
@@ -25,15 +18,15 @@ class PseudoLabels(Objective):
     Only the classification terms are used, since a confident class says little about a box's edges.
     """
 
-    needs_teacher = True
+    needs = ("unlabelled", "teacher")
 
     def __init__(self, sizes: Sizes, weight: float = 1.0, score_thr: float = 0.8) -> None:
         super().__init__()
         self.weight, self.score_thr = weight, score_thr
 
     def forward(self, views: Views) -> dict[str, Tensor]:
-        pairs = _unlabelled(views)
-        assert views.teacher is not None
+        pairs = views.unlabelled
+        assert pairs and views.teacher
         with torch.no_grad():
             detections = views.teacher.predict(views.teacher.features(pairs.images), pairs.samples)
         samples = [self._labelled(sample, found) for sample, found in zip(pairs.samples, detections, strict=True)]
@@ -50,6 +43,8 @@ class PseudoLabels(Objective):
 class DomainDiscriminator(Objective):
     """Learns to tell the labelled domain's feature cells from the unlabelled one's. The encoder learns to fool it."""
 
+    needs = ("unlabelled",)
+
     def __init__(self, sizes: Sizes, weight: float = 0.1, channels: int = 256) -> None:
         super().__init__()
         self.weight = weight
@@ -58,8 +53,9 @@ class DomainDiscriminator(Objective):
         self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 3, padding=1))
 
     def forward(self, views: Views) -> dict[str, Tensor]:
+        assert views.unlabelled
         losses = []
-        for domain, pairs in enumerate((views.labelled, _unlabelled(views))):
+        for domain, pairs in enumerate((views.labelled, views.unlabelled)):
             maps = pairs.detector.feature_map(pairs.features)
             reversed_gradient = 2 * maps.detach() - maps
             logits = self.layers(reversed_gradient).float()

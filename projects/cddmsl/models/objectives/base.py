@@ -24,11 +24,12 @@ class Objective(nn.Module):
 
     Attributes:
         parts: What it reads from `views.descriptions`. All objectives' parts share one mapper call.
-        needs_teacher: Whether it reads `views.teacher`, a moving average of the detector.
+        needs: Which of "twins", "unlabelled", "v2l" and "teacher" it reads. The teacher, a moving average of the
+            detector, is then built; the others are checked for before step one.
     """
 
     parts: tuple[Part, ...] = ()
-    needs_teacher = False
+    needs: tuple[str, ...] = ("twins",)
 
     def load(self, device: torch.device, dtype: torch.dtype) -> None:
         """Open any files, when training starts."""

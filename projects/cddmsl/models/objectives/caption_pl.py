@@ -4,7 +4,6 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor
 
-from cddmsl.errors import InputError
 from cddmsl.models.language import GPT2, PADDING, LanguageModel
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.views import Part, Views
@@ -17,6 +16,8 @@ class CaptionPseudoLabels(Objective):
     Each loss is a mean over images: of the caption's cross-entropy per token, or of that mean over the regions.
     """
 
+    needs = ("twins", "v2l")
+
     def __init__(self, sizes: Sizes, weight: float = 1.0, language_model: str = GPT2) -> None:
         super().__init__()
         self.width, self.weight, self.language_model = sizes.description, weight, language_model
@@ -25,8 +26,7 @@ class CaptionPseudoLabels(Objective):
         self.language = LanguageModel(self.language_model, self.width, device, dtype)
 
     def forward(self, views: Views) -> dict[str, Tensor]:
-        if not views.v2l:
-            raise InputError("CaptionPseudoLabels needs a mapper. Set model.v2l.")
+        assert views.v2l
         twins = torch.cat([views.embedding(Part.TWIN_IMAGE), views.embedding(Part.TWIN_REGIONS)])
         sources = torch.cat([views.embedding(Part.IMAGE), views.embedding(Part.REGIONS)]).detach()
         captions = self.language.greedy(views.v2l.mapper(sources))
