@@ -59,7 +59,8 @@ class LanguageModel:
     @torch.no_grad()
     def greedy(self, prefix: Tensor) -> Tensor:
         """The likeliest token at each step, up to and including a full stop."""
-        inputs, cache, columns = prefix, None, []
+        inputs, cache = prefix, None
+        columns: list[Tensor] = []
         ended = torch.zeros(len(prefix), dtype=torch.bool, device=prefix.device)
         while len(columns) < MAX_TOKENS and not ended.all():
             output = self.gpt2.transformer(inputs_embeds=inputs, past_key_values=cache, use_cache=True)

@@ -1,5 +1,7 @@
 """The two signals of Adaptive Teacher (Li et al., CVPR 2022), the paper's Adaptive MT baseline."""
 
+from itertools import pairwise
+
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -49,8 +51,10 @@ class DomainDiscriminator(Objective):
         super().__init__()
         self.weight = weight
         widths = (sizes.feature_map, channels, channels // 2, channels // 2)
-        layers = [part for i in range(3) for part in (nn.Conv2d(*widths[i : i + 2], 3, padding=1), nn.LeakyReLU(0.2))]
-        self.layers = nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 3, padding=1))
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise(widths):
+            self.layers.extend([nn.Conv2d(inputs, outputs, 3, padding=1), nn.LeakyReLU(0.2)])
+        self.layers.append(nn.Conv2d(widths[-1], 1, 3, padding=1))
 
     def forward(self, views: Views) -> dict[str, Tensor]:
         assert views.unlabelled
