@@ -25,6 +25,6 @@ train_dataloader = dict(
         crop_size=96,
     ),
 )
-train_cfg = dict(max_iters=4500)
+train_cfg = dict(max_iters=3400)
 auto_scale_lr = dict(base_batch_size=2)
 default_hooks = dict(checkpoint=dict(interval=500, max_keep_ckpts=2))
