@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+import numpy as np
 import pytest
 
 import tiny
@@ -24,8 +25,11 @@ def test_a_trial_crosses_into_the_joint_stage(config, data, tmp_path):
 def test_two_processes_score_as_one_does(data, trained, tmp_path):
     words = [TOOLS / "dist_test.sh", tiny.CITY, trained / "iter_4.pth", 2, "--work-dir", tmp_path, *tiny.flags()]
     tiny.spawn(*words, PORT=tiny.free_port())
-    two, one = (json.loads((work / "metrics.json").read_text()) for work in (tmp_path, trained))
-    assert {name: scores | {"run": 0} for name, scores in two.items()} == {n: s | {"run": 0} for n, s in one.items()}
+    two, one = (np.load(work / "matches.npz") for work in (tmp_path, trained))
+    assert two.files == one.files
+    assert len(one["outcomes_0"])
+    for name in one.files:
+        np.testing.assert_array_equal(two[name], one[name])
 
 
 def test_two_machines_train_and_score(data, tmp_path):

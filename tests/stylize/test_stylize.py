@@ -82,7 +82,7 @@ def test_twins_have_the_displayed_size_and_namesakes_pair_with_their_own(look, f
 
     records = [SimpleNamespace(image=image, size=image_size(image)) for image in list_images(folder / "photos")]
     twins = FolderTwins(str(folder / "out"))
-    twins.prepare(records)
+    twins.prepare([(record, True) for record in records])
     assert [decode(twin, exif=False).shape[1::-1] for twin in twins.images] == [record.size for record in records]
     assert image_size(folder / "out/photos/turned.jpg") == (22, 45)
 
