@@ -21,13 +21,12 @@ class Recorder(GuardedOptimWrapper):
         self.gradients = {name: p.grad.clone() for name, p in self.model.named_parameters() if p.grad is not None}
 
 
-def gradients(method, span=slice(4), per_pass=None, barren=False, joint=True, **options):
-    """With `barren`, the last two images have no boxes and give no proposals."""
+def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
+    """With `barren`, the last two images have no boxes and give no proposals, and a burn-in step comes first."""
     model = tiny.model(tiny.ROOT / f"configs/{method}_city_foggy.py", **{"model.regions_per_image": 3}, **options)
     if model.teacher:
         model.teacher.load_state_dict(model.detector.state_dict())
     model.detector.backbone.layer3[0].conv2.weight.data *= 1.2  # Away from B0, where the L1 term has a kink.
-    model.train().joint = joint
     batch, unlabelled = tiny.batch(SIZES), tiny.batch(SIZES[::-1], 0)
     if barren:
         for sample in batch["data_samples"][2:]:
@@ -42,18 +41,20 @@ def gradients(method, span=slice(4), per_pass=None, barren=False, joint=True, **
 
     recorder = Recorder(torch.optim.SGD(model.parameters(), lr=0))
     recorder.model = model
-    if distributed.is_initialized():
-        model = MMDistributedDataParallel(model, find_unused_parameters=True)
-    if per_pass:
-        train_in_passes(model, batch, recorder, per_pass)
-    else:
-        model.train_step(batch, recorder)
+    wrapped = MMDistributedDataParallel(model, find_unused_parameters=True) if distributed.is_initialized() else model
+    for joint in (False, True) if barren else (True,):
+        model.joint = joint
+        if per_pass:
+            train_in_passes(wrapped, batch, recorder, per_pass)
+        else:
+            wrapped.train_step(batch, recorder)
     return recorder.gradients
 
 
 def assert_same(found, expected):
     assert found.keys() == expected.keys()
     errors = {name: tiny.relative_error(found[name], expected[name]) for name in expected}
+    print(f"Largest relative error: {max(errors.values()):.0e}")
     assert max(errors.values()) < 1e-4, errors
 
 
@@ -69,7 +70,7 @@ def test_activation_checkpointing(data):
 
 
 CASES = [dict(method=method, per_pass=per_pass) for method in METHODS for per_pass in (None, 1)]
-CASES += [dict(method="cddmsl", barren=True, joint=joint, per_pass=n) for joint in (False, True) for n in (None, 1)]
+CASES += [dict(method="cddmsl", barren=True, per_pass=per_pass) for per_pass in (None, 1)]
 
 
 def test_two_processes_even_when_one_has_no_boxes_and_no_regions(data, tmp_path):

@@ -59,7 +59,9 @@ class LanguageModel:
     @torch.no_grad()
     def greedy(self, prefix: Tensor) -> Tensor:
         """The likeliest token at each step, up to and including a full stop."""
-        inputs, cache = prefix, None
+        from transformers import DynamicCache
+
+        inputs, cache = prefix, DynamicCache()
         columns: list[Tensor] = []
         ended = torch.zeros(len(prefix), dtype=torch.bool, device=prefix.device)
         while len(columns) < MAX_TOKENS and not ended.all():
