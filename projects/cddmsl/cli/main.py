@@ -43,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names must print in any locale.
     try:
-        return args.run(args) or 0
+        status = args.run(args) or 0
+        if getattr(args, "launcher", "none") != "none":
+            import_module("cddmsl.engine.launch").end_process_group()
+        return status
     except (InputError, OSError) as error:
         # torch puts a loader worker's traceback in front of the message.
         message = str(error).rpartition("cddmsl.errors.InputError: ")[2].rstrip()

@@ -94,7 +94,9 @@ class CDDMSLRunner(StepRunner):
         for metric in self.test_evaluator.metrics:
             if isinstance(metric, DomainMetric):
                 metric.run = {**run, **files, "trial": bool(meta.get("trial"))}
-        return super().test()
+        scores = super().test()
+        dist.barrier()  # MMDetection's tools exit now, without `end_process_group`.
+        return scores
 
     def load_or_resume(self) -> None:
         super().load_or_resume()

@@ -41,3 +41,10 @@ def start_process_group(launcher: str, dist_cfg: Mapping) -> None:
             hosts = subprocess.check_output(["scontrol", "show", "hostname", os.environ["SLURM_NODELIST"]], text=True)
             os.environ["MASTER_ADDR"] = hosts.split()[0]
     torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=dist_cfg.get("timeout", 1800)))
+
+
+def end_process_group() -> None:
+    """After a job that went well. A process that exits straight after a collective can abort in gloo's threads."""
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
