@@ -84,4 +84,5 @@ if __name__ == "__main__":
     domains, work_dir, store, rank = sys.argv[1:]
     torch.distributed.init_process_group("gloo", init_method=f"file://{store}", rank=int(rank), world_size=2)
     print(json.dumps(stock_test_loop(json.loads(domains), work_dir, batch_size=2)))
+    torch.distributed.barrier()
     torch.distributed.destroy_process_group()
