@@ -9,7 +9,7 @@ from mmengine.model import MMDistributedDataParallel
 from torch import distributed
 
 import tiny
-from cddmsl.engine.launch import end_process_group
+from cddmsl.engine.launch import exit_together
 from cddmsl.engine.optim import GuardedOptimWrapper
 from cddmsl.engine.passes import train_in_passes
 
@@ -104,4 +104,4 @@ if __name__ == "__main__":
     results = [gradients(span=slice(2 * rank, 2 * rank + 2), **case) for case in CASES]
     if rank == 0:
         torch.save(results, sys.argv[1])
-    end_process_group()
+    exit_together()

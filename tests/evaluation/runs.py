@@ -12,6 +12,7 @@ from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
 from cddmsl.datasets.domains import DomainDataset
+from cddmsl.engine.launch import exit_together
 from cddmsl.evaluation.metric import DomainMetric
 
 CLASSES = ("bus", "car", "person")
@@ -84,5 +85,4 @@ if __name__ == "__main__":
     domains, work_dir, store, rank = sys.argv[1:]
     torch.distributed.init_process_group("gloo", init_method=f"file://{store}", rank=int(rank), world_size=2)
     print(json.dumps(stock_test_loop(json.loads(domains), work_dir, batch_size=2)))
-    torch.distributed.barrier()
-    torch.distributed.destroy_process_group()
+    exit_together()

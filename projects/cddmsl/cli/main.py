@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = args.run(args) or 0
         if getattr(args, "launcher", "none") != "none":
-            import_module("cddmsl.engine.launch").end_process_group()
+            import_module("cddmsl.engine.launch").exit_together(status)
         return status
     except (InputError, OSError) as error:
         # torch puts a loader worker's traceback in front of the message.

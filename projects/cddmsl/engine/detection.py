@@ -95,7 +95,7 @@ class CDDMSLRunner(StepRunner):
             if isinstance(metric, DomainMetric):
                 metric.run = {**run, **files, "trial": bool(meta.get("trial"))}
         scores = super().test()
-        dist.barrier()  # MMDetection's tools exit now, without `end_process_group`.
+        dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
         return scores
 
     def load_or_resume(self) -> None:

@@ -1,10 +1,13 @@
 """Devices and process groups."""
 
+import logging
 import os
 import subprocess
+import sys
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 from mmengine.dist import init_dist
@@ -43,8 +46,11 @@ def start_process_group(launcher: str, dist_cfg: Mapping) -> None:
     torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=dist_cfg.get("timeout", 1800)))
 
 
-def end_process_group() -> None:
-    """After a job that went well. A process that exits straight after a collective can abort in gloo's threads."""
-    if torch.distributed.is_initialized():
-        torch.distributed.barrier()
-        torch.distributed.destroy_process_group()
+def exit_together(status: int = 0) -> NoReturn:
+    """End a job's processes in order. Python's own shutdown is skipped: it can abort in gloo's threads."""
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+    logging.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

@@ -15,6 +15,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from cddmsl.datasets.sampler import StepBatchSampler
+from cddmsl.engine.launch import exit_together
 from cddmsl.engine.passes import train_in_passes
 from cddmsl.engine.signals import deferred_stop, ignore_stops
 from cddmsl.errors import InputError
@@ -86,7 +87,8 @@ class StepLoop(BaseLoop):
                 if self.stop_signal:
                     name = signal.Signals(self.stop_signal).name
                     runner.logger.info(f"Stopped by {name} after step {self.iter}. Continue with --resume.")
-                    dist.barrier()  # A launcher may kill rank 0, in the midst of saving, when another exits.
+                    if dist.is_distributed():  # A launcher may kill rank 0, in mid-save, when another rank exits.
+                        exit_together(128 + self.stop_signal)
                     raise SystemExit(128 + self.stop_signal)
                 if runner.val_loop and (self.iter % self.val_interval == 0 or self.iter == self.max_iters):
                     runner.val_loop.run()
