@@ -115,9 +115,7 @@ class CDDMSLRunner(StepRunner):
     def memory_advice(self, images_per_pass: int) -> str:
         if images_per_pass > 1:
             return f"Add `--cfg-options train_cfg.images_per_pass={images_per_pass // 2}`; the results stay the same."
-        if not self.cfg.model.backbone.get("with_cp"):
-            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
-        return "Lower model.train_cfg.rcnn.sampler.num or the image size, which changes the recipe."
+        return self.bare_model.detector.memory_advice()
 
     @dist.master_only
     def export(self, name: str, **meta: Any) -> None:

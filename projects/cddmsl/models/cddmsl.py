@@ -31,6 +31,16 @@ def class_names(classes: str | Sequence[str] | None) -> tuple[str, ...]:
     return tuple(classes)
 
 
+def class_prompts(classes: ClassList, descriptions: Mapping[str, str]) -> list[str]:
+    """The words for each class: its description, or else its name."""
+    prompts = [readable(name) for name in classes.names]
+    for name, words in descriptions.items():
+        if (label := classes.index(name)) is None:
+            raise InputError(f"model.descriptions has {name!r}, which is no class. Choose from {list(classes.names)}.")
+        prompts[label] = words
+    return prompts
+
+
 @MODELS.register_module()
 class CDDMSL(BaseDetector):
     """Trains on the detection loss in burn-in, then adds the objectives. Prediction is the detector's alone.
@@ -40,6 +50,7 @@ class CDDMSL(BaseDetector):
     Args:
         classes: The class names in label order, or the name of a preset.
         aliases: Further names that data sets use for these classes, as `{name in the data: class}`.
+        descriptions: Plain words for classes whose names say little, as `{class: words}`.
         objectives: By name. None switches an inherited one off.
         v2l: The mapper. Without one, the objectives work on the visual embeddings.
         freeze_encoder_in_burn_in: Train only the new layers at first.
@@ -51,6 +62,7 @@ class CDDMSL(BaseDetector):
         self,
         classes: str | Sequence[str],
         aliases: Mapping[str, str] | None = None,
+        descriptions: Mapping[str, str] | None = None,
         objectives: Mapping[str, Mapping | None] | None = None,
         v2l: Mapping | None = None,
         regions_per_image: int = 16,
@@ -66,7 +78,7 @@ class CDDMSL(BaseDetector):
         self.classes = self.class_list.names
         self.regions_per_image, self.freeze_encoder_in_burn_in = regions_per_image, freeze_encoder_in_burn_in
         self.teacher_momentum, self.precision = teacher_momentum, precision
-        prompts = [readable(name) for name in self.classes]
+        prompts = class_prompts(self.class_list, descriptions or {})
         self.detector: Detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
 
         chosen = {name: objective for name, objective in (objectives or {}).items() if objective}

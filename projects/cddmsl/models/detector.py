@@ -1,12 +1,15 @@
 """All that the wrapper and the objectives may know about a detector."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
+import torch
 from mmdet.structures import SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
+
+from cddmsl.paths import data_path
 
 Features = TypeVar("Features")
 
@@ -29,7 +32,27 @@ class Detector(nn.Module, ABC, Generic[Features]):
 
     map_channels: int  # Of `feature_map`.
     classification_losses: tuple[str, ...]  # The names of the losses that do not fit boxes.
+    score_thr: float  # The lowest score that `predict` keeps. Callers may change it.
     encoder_frozen = False  # Set by the wrapper for each step.
+
+    @classmethod
+    def missing_weights(cls, pretrained: str) -> bool:
+        """Whether `pretrained` names something that is neither on the disk nor for download."""
+        return not data_path(pretrained).exists()
+
+    @classmethod
+    def completed(cls, settings: Mapping) -> dict[str, Any]:
+        """Further settings that follow from the pretrained files, so that a checkpoint does without them."""
+        return {}
+
+    @classmethod
+    def picture_format(cls, settings: Mapping) -> dict[str, Any]:
+        """The arguments of `FitSquare` that suit the pretrained weights, given completed settings."""
+        return {}
+
+    @abstractmethod
+    def memory_advice(self) -> str:
+        """How to train in less memory, when one image at a time is too much."""
 
     @property
     @abstractmethod
@@ -67,3 +90,6 @@ class Detector(nn.Module, ABC, Generic[Features]):
     @abstractmethod
     def predict(self, features: Features, samples: SampleList) -> list[InstanceData]:
         """Each image's `bboxes`, `scores` and `labels`."""
+
+    def encoder_gradients(self) -> torch.set_grad_enabled:
+        return torch.set_grad_enabled(torch.is_grad_enabled() and not self.encoder_frozen)

@@ -45,6 +45,7 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         super().__init__()
         self.prompts, self.pretrained, self.class_embeddings = prompts, pretrained, class_embeddings
         self.train_cfg, self.test_cfg = ConfigDict(train_cfg or {}), ConfigDict(test_cfg)
+        self.score_thr = self.test_cfg.rcnn.score_thr
         self.backbone: C4ResNet = MODELS.build(backbone)
         self.map_channels = self.backbone.map_channels
         rpn_cfg = {"train_cfg": self.train_cfg.get("rpn"), "test_cfg": self.test_cfg.rpn}
@@ -53,6 +54,15 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         if train_cfg:
             self.assigner = TASK_UTILS.build(self.train_cfg.rcnn.assigner)
             self.sampler = TASK_UTILS.build(self.train_cfg.rcnn.sampler)
+
+    @classmethod
+    def missing_weights(cls, pretrained: str) -> bool:
+        return pretrained not in encoders.ON_THE_HUB and super().missing_weights(pretrained)
+
+    def memory_advice(self) -> str:
+        if not self.backbone.with_cp:
+            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
+        return "Lower model.train_cfg.rcnn.sampler.num or the image size, which changes the recipe."
 
     @property
     def encoder(self) -> C4ResNet:
@@ -70,7 +80,7 @@ class FasterRCNNC4(Detector[RegionEncoder]):
             embeddings.copy_(text.embed_names(self.prompts, encoders.read(self.pretrained).text, embeddings.device))
 
     def features(self, images: Tensor) -> RegionEncoder:
-        with self._encoder_gradients():
+        with self.encoder_gradients():
             return RegionEncoder(self.backbone, self.backbone(images)[0])
 
     def feature_map(self, features: RegionEncoder) -> Tensor:
@@ -97,8 +107,9 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     def predict(self, features: RegionEncoder, samples: SampleList) -> list[InstanceData]:
         proposals = [found.bboxes for found in self.rpn_head.predict((features.maps,), samples)]
         grids, embeddings = (part.split([len(p) for p in proposals]) for part in self._encode(features, proposals))
+        settings = {**self.test_cfg.rcnn, "score_thr": self.score_thr}
         return [
-            self.roi_head.predict(Regions(grid, embedding), boxes, sample.img_shape, **self.test_cfg.rcnn)
+            self.roi_head.predict(Regions(grid, embedding), boxes, sample.img_shape, **settings)
             for grid, embedding, boxes, sample in zip(grids, embeddings, proposals, samples, strict=True)
         ]
 
@@ -117,8 +128,5 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         return self.sampler.sample(matched, candidates, sample.gt_instances)
 
     def _encode(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Regions:
-        with self._encoder_gradients():
+        with self.encoder_gradients():
             return features(bbox2roi(list(boxes)))
-
-    def _encoder_gradients(self) -> torch.set_grad_enabled:
-        return torch.set_grad_enabled(torch.is_grad_enabled() and not self.encoder_frozen)

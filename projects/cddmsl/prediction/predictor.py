@@ -38,11 +38,11 @@ class Predictor:
         settings, pipeline = ConfigDict(content["meta"]["model"]), content["meta"]["test_pipeline"]
         _require_registered_names(path, [settings, pipeline])
         settings.update(objectives=None, train_cfg=None, precision=precision)
-        settings.test_cfg.rcnn.score_thr = score_thr
         self.settings = settings
         init_default_scope("mmdet")
         self.model = MODELS.build(settings).to(choose_device()).eval()
         Tensors.of(path, content).under("detector.").fill(self.model.detector)
+        self.model.detector.score_thr = score_thr
         self.classes: tuple[str, ...] = self.model.classes
         self._pipeline = Compose(pipeline[1:])  # The first step loads the file.
 
