@@ -15,5 +15,6 @@ visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBa
 log_processor = dict(window_size=50, by_epoch=False)
 log_level = "INFO"
 randomness = dict(seed=0)
+score_start = True  # Score the test domains before step one too, into the folder start/.
 load_from = None
 resume = False

@@ -2,6 +2,7 @@
 
 cddmsl test configs/cddmsl_city_foggy.py work_dirs/cddmsl_city_foggy/detector.pth --domains foggy
 cddmsl test my_config.py detector.pth --test night=night/instances.json
+cddmsl test my_config.py --test night=night/instances.json   # the untrained detector, into start/
 """
 
 import argparse
@@ -20,7 +21,7 @@ def _named_set(text: str) -> tuple[str, dict]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
-    parser.add_argument("checkpoint", metavar="CKPT")
+    parser.add_argument("checkpoint", metavar="CKPT", nargs="?", help="default: the detector that training starts from")
     parser.add_argument("--domains", nargs="+", metavar="NAME", help="score only these")
     parser.add_argument(
         "--test", nargs="+", action="extend", type=_named_set, default=[], metavar="NAME=SET", help="add test domains"
@@ -30,8 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
-    from mmdet.registry import RUNNERS
-
+    from cddmsl.engine import jobs
     from cddmsl.engine.config import is_detector
     from cddmsl.engine.preflight import absent_domains
 
@@ -47,5 +47,5 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(*absent)
     if args.show_dir:
         cfg.default_hooks.visualization.update(draw=True, test_out_dir=args.show_dir)
-    cfg.load_from = args.checkpoint
-    RUNNERS.build(cfg).test()
+    jobs.test(cfg, args.checkpoint)
+    jobs.conclude(cfg, args.checkpoint)

@@ -5,6 +5,7 @@ cddmsl train configs/cddmsl_city_foggy.py --trial
 """
 
 import argparse
+from pathlib import Path
 
 from cddmsl.cli.options import add_job_arguments, start_job
 
@@ -21,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
     from cddmsl.engine import checkpoints, jobs, trial
+    from cddmsl.engine.config import is_detector
+    from cddmsl.engine.exports import FINAL
 
     if args.resume == "auto":
         # A fine-tuning run that has saved nothing yet still starts from its `load_from`.
@@ -34,4 +37,6 @@ def run(args: argparse.Namespace) -> None:
         cfg.merge_from_dict({"auto_scale_lr.enable": True})
     if args.trial:
         trial.shorten(cfg)
-    jobs.train(cfg)
+    scores = jobs.train(cfg)
+    if is_detector(cfg):
+        jobs.conclude(cfg, Path(cfg.work_dir, FINAL), scored=bool(scores))

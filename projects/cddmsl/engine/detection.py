@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine import Config, dist
 from mmengine.registry import RUNNERS  # MMDetection's train.py looks in this one, and its own falls back on it.
 from torch import nn
@@ -16,6 +17,7 @@ from cddmsl.engine.config import derive
 from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
 from cddmsl.engine.stages import JointTeacherHook
+from cddmsl.engine.start import START, StartScoreHook
 from cddmsl.errors import InputError
 from cddmsl.evaluation.metric import DomainMetric
 from cddmsl.weights.files import Tensors
@@ -43,6 +45,8 @@ class CDDMSLRunner(StepRunner):
 
     def register_default_hooks(self, hooks: dict | None = None) -> None:
         own: dict[str, Any] = {"exports": ExportHook()}
+        if self.cfg.get("score_start", True):
+            own["start"] = StartScoreHook()
         if getattr(self.bare_model, "teacher", None):
             own["teacher"] = JointTeacherHook(self.bare_model.teacher_momentum)
         super().register_default_hooks({**own, **(hooks or {})})
@@ -82,21 +86,47 @@ class CDDMSLRunner(StepRunner):
     def test(self) -> dict:
         if not (self._has_loaded or self._load_from):
             raise InputError("There is no checkpoint to test. Set load_from.")
+        self._prepare_test()
+        meta = self._loaded_meta
+        # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
+        run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
+        self._record_scores(Path(self.work_dir), {**run, "trial": bool(meta.get("trial"))}, self._load_from)
+        scores = super().test()
+        dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
+        return scores
+
+    def test_start(self) -> dict:
+        """Score the detector that training would start from."""
+        self.call_hook("before_run")
+        self._prepare_test()
+        if not self._has_loaded:
+            self._init_model_weights()
+        scores = self.score_start()
+        self.call_hook("after_run")
+        return scores
+
+    def score_start(self) -> dict:
+        """Score the present weights into the folder `start`, and leave the random numbers as they were."""
+        weights = self._load_from or self.cfg.get("from_burn_in")
+        self.logger.info(f"Scoring the starting point: {weights or 'the untrained detector'}.")
+        run = {"method": "Start", "labelled": [], "unlabelled": [], "trial": bool(self.cfg.get("trial"))}
+        self._record_scores(Path(self.work_dir, START), run, weights)
+        with torch.random.fork_rng(devices=[]):  # A data loader draws its seed from the CPU's generator.
+            return self.test_loop.run()
+
+    def _prepare_test(self) -> None:
         if not self.can_test():
             absent = [line for lines in preflight.absent_domains(self.cfg).values() for line in lines]
             raise InputError(*absent or ["The config has no test domain. Add one with --test NAME=SET."])
         self._resume = False  # A config dumped by a resumed run says `resume=True`.
         self.load_or_resume()
-        meta = self._loaded_meta
-        # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
-        run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
-        files = {"config": str(self.cfg.filename or ""), "checkpoint": str(self._load_from)}
+
+    def _record_scores(self, folder: Path, run: dict, checkpoint: str | None) -> None:
+        """Tell the metric where its next scores go, and whose they are."""
+        files = {"config": str(self.cfg.filename or ""), "checkpoint": checkpoint and str(checkpoint)}
         for metric in self.test_evaluator.metrics:
             if isinstance(metric, DomainMetric):
-                metric.run = {**run, **files, "trial": bool(meta.get("trial"))}
-        scores = super().test()
-        dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
-        return scores
+                metric.out_dir, metric.run = str(folder), run | files
 
     def load_or_resume(self) -> None:
         super().load_or_resume()

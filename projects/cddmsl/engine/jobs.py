@@ -1,15 +1,18 @@
 """Whole jobs, as the commands run them."""
 
+import copy
 from pathlib import Path
 
 from mmdet.registry import MODELS, RUNNERS
-from mmengine import Config
+from mmengine import Config, dist
 from mmengine.registry import init_default_scope
 
 from cddmsl.captioning.training import train_mapper
 from cddmsl.engine import checkpoints, preflight
 from cddmsl.engine.config import derive, is_detector, own_mapper, read_config, uses_own_mapper
 from cddmsl.engine.detection import detector_meta
+from cddmsl.engine.start import START
+from cddmsl.engine.summary import command_line, print_scores
 from cddmsl.errors import InputError
 from cddmsl.paths import CONFIGS
 from cddmsl.weights.authors import load_detector
@@ -30,6 +33,29 @@ def train(cfg: Config) -> dict[str, float]:
     runner = RUNNERS.build(cfg)
     runner.train()
     return runner.test() if runner.can_test() else {}
+
+
+def test(cfg: Config, checkpoint: str | None) -> dict[str, float]:
+    """Score a checkpoint, or without one the detector that training starts from."""
+    derive(cfg)
+    if checkpoint:
+        cfg.load_from = checkpoint
+        return RUNNERS.build(cfg).test()
+    if absent := [] if cfg.get("load_from") else preflight.missing_encoder(cfg):
+        raise InputError(*absent)
+    detector_only = copy.deepcopy(cfg)
+    detector_only.model.objectives = None  # They would ask for the mapper.
+    return RUNNERS.build(detector_only).test_start()
+
+
+@dist.master_only
+def conclude(cfg: Config, checkpoint: str | Path | None, scored: bool = True) -> None:
+    """Print the scores of `checkpoint` (None for the starting point), write the report, and name the next command."""
+    work_dir = Path(cfg.work_dir)
+    if scored:
+        print_scores(work_dir, work_dir if checkpoint else work_dir / START)
+    if checkpoint:
+        print(f"Next: {command_line('predict', checkpoint, 'YOUR_PICTURES', '--out', 'results')}")
 
 
 def convert(file: Path, classes: str | list[str], out: Path) -> None:

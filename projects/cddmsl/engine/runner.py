@@ -27,6 +27,7 @@ class StepRunner(Runner):
     """Runs a `StepLoop`. The model has a `compute_type`."""
 
     exports: tuple[str, ...] = ()  # The job's other files of weights, with the finished run's last.
+    resumed = False
 
     def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
@@ -171,4 +172,5 @@ class StepRunner(Runner):
         for scheduler, state in zip(self.param_schedulers or (), checkpoint["param_schedulers"], strict=True):
             scheduler.load_state_dict(state)
         self.train_loop.iter, self._seed, self._has_loaded = meta["iter"], meta["seed"], True
+        self.resumed = True
         self.logger.info(f"Resumed after step {self.iter}.")
