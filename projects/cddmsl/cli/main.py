@@ -10,6 +10,7 @@ from importlib import import_module
 from cddmsl.errors import InputError
 
 COMMANDS = (
+    "init",
     "train",
     "test",
     "predict",

@@ -17,6 +17,7 @@ from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.images import UNREAD
 from cddmsl.datasets.names import ClassList, normalise
 from cddmsl.datasets.records import Kind, Record
+from cddmsl.datasets.subsets import selector
 from cddmsl.errors import InputError
 
 _EXAMPLES = 3
@@ -109,7 +110,7 @@ def unlabelled_images(spec: Mapping) -> list[Path]:
         reader, source = locate(spec, "train", labelled=False)
         if absent := _absent(reader, source, labels=False):
             raise InputError(*absent)
-        if images := reader.images(source):
+        if images := list(filter(selector(source), reader.images(source))):
             return images
     raise InputError(_no_images(source))
 
@@ -126,7 +127,7 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         reader, source = locate(spec, role)
         if absent := _absent(reader, source):
             raise InputError(*absent)
-        places = reader.pieces(source)
+        places, selected = reader.pieces(source), selector(source)
 
     def read(files: Files) -> Annotations:
         found = Annotations(source.exif)
@@ -136,7 +137,7 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
             found.warn(UNREAD, picture)
         return found
 
-    found = cached(repr((reader.NAME, replace(source, source=None), places)), read)
+    found = cached(repr((reader.NAME, replace(source, source=None, only=None, without=None), places)), read)
     loaded = ImageSet(
         path=source.path,
         format=reader.NAME,
@@ -149,6 +150,9 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         problems=list(dict.fromkeys(found.problems)),
     )
     _fill(loaded, found, role, classes)
+    if source.only or source.without:
+        loaded.records = [record for record in loaded.records if selected(record.image)]
+        loaded.split += f", {len(loaded.records):,} of its {len(found.images):,} images"
     if loaded.problems:
         return loaded
     if not loaded.records:
@@ -222,6 +226,8 @@ def _absent(reader: Format, source: Source, labels: bool = True) -> list[str]:
 
 
 def _no_images(source: Source) -> str:
+    if image_list := source.only or source.without:
+        return f"{source.path}: has no images left after applying {image_list}. Correct that list, or the path."
     return f"{source.path}: has no images. JPEG, PNG, BMP, TIFF, WebP and PPM files are read."
 
 

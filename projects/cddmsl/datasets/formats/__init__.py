@@ -17,7 +17,7 @@ class Format(Protocol):
 
     @property
     def OPTIONS(self) -> tuple[str, ...]:
-        """The options that it takes beyond `exif` and `source`."""
+        """The options that it takes beyond `exif`, `source`, `only` and `without`."""
 
     def recognises(self, path: Path) -> bool:
         """Cheap. A path that does not exist is judged by its name, so that a message can say what belongs there."""

@@ -23,6 +23,8 @@ class Source:
     timeofday: str | None = None
     images: Path | None = None
     source: str | None = None
+    only: Path | None = None
+    without: Path | None = None
 
     @classmethod
     def from_spec(cls, spec: Mapping) -> "Source":

@@ -1,0 +1,55 @@
+"""Values as the text of a config, such that MMEngine reads back exactly what was written."""
+
+import keyword
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine import Config
+
+_WIDTH = 120
+_INDENT = "    "
+
+
+def assignment(name: str, value: Any) -> str:
+    return _source(f"{name} = ", value, "")
+
+
+class VerbatimConfig(Config):
+    """MMEngine's own text puts keys between quotes unescaped, so a class named `a'b` would become code."""
+
+    @classmethod
+    def of(cls, cfg: Config | dict) -> "VerbatimConfig":
+        """A copy."""
+        cfg = cfg if isinstance(cfg, Config) else Config(cfg)
+        return cls(cfg.to_dict(), cfg.text, cfg.filename)
+
+    @property
+    def pretty_text(self) -> str:
+        return "".join(f"{assignment(name, value)}\n" for name, value in self.to_dict().items())
+
+
+def _source(lead: str, value: Any, indent: str) -> str:
+    """`lead` and the value on one line if they fit, or else one entry a line."""
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key in value) and not any(
+            map(keyword.iskeyword, value)
+        ):
+            (start, end), entries = ("dict(", ")"), [(f"{key}=", item) for key, item in value.items()]
+        else:
+            (start, end), entries = "{}", [(f"{_literal(key)}: ", item) for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        (start, end), entries = "[]" if isinstance(value, list) else "()", [("", item) for item in value]
+    else:
+        return lead + _literal(value)
+    inner = indent + _INDENT
+    parts = [_source(key, item, inner) for key, item in entries]
+    line = f"{lead}{start}{', '.join(parts)}{',' * (start == '(' and len(parts) == 1)}{end}"
+    if "\n" not in line and len(indent + line) < _WIDTH:
+        return line
+    return f"{lead}{start}\n" + "".join(f"{inner}{part},\n" for part in parts) + indent + end
+
+
+def _literal(value: Any) -> str:
+    # MMEngine replaces `{{ ... }}` in a config's text before Python sees it, inside strings too.
+    return re.sub(r"(?<=\{)\{", r"\\x7b", repr(value)) if isinstance(value, str) else str(value)

@@ -1,0 +1,139 @@
+"""Make all the choices of `cddmsl init`, and say why."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cddmsl.datasets.formats.source import tidy
+from cddmsl.errors import InputError
+from cddmsl.planning import recipes
+from cddmsl.planning.hardware import Hardware
+from cddmsl.planning.recipes import Recipe
+from cddmsl.planning.schedule import Schedule, make_schedule
+from cddmsl.planning.survey import Part, Survey, listing, survey
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`reasons` has a sentence for each choice. They hold none of the user's text, so they can be comments."""
+
+    data: Survey
+    descriptions: dict[str, str]
+    hardware: Hardware
+    recipe: Recipe
+    schedule: Schedule
+    reasons: dict[str, str]
+
+
+def make_plan(
+    hardware: Hardware,
+    labelled: Sequence[Path],
+    unlabelled: Sequence[Path],
+    tests: Sequence[str] = (),
+    classes: Sequence[str] | None = None,
+    descriptions: Sequence[str] = (),
+    iters: tuple[int, int] | None = None,
+    detector: str = "auto",
+) -> Plan:
+    """`tests` are `NAME=SET`, and `descriptions` are `NAME=WORDS`."""
+    if iters and (min(iters) < 0 or not sum(iters)):
+        raise InputError(f"--iters takes two numbers of steps, such as 100 900, not {iters[0]} {iters[1]}.")
+    limit = recipes.GPU_VALIDATION_IMAGES if hardware.gpus else recipes.CPU_VALIDATION_IMAGES
+    data = survey(_absolute(labelled), _absolute(unlabelled), _test_sets(tests), classes, limit)
+    recipe = recipes.RECIPES[recipes.AUTO if detector == "auto" else detector]
+    images, object_size = _count(data.labelled), data.object_size
+    small = object_size < recipes.SMALL_OBJECT
+    schedule = make_schedule(recipe, hardware, images, _count(data.tests), small, iters)
+
+    steps = schedule.burn_in + schedule.joint
+    sizing = "as asked" if iters else f"sized for {images:,} labelled images"
+    if not iters and steps < schedule.uncut_steps:
+        sizing = f"cut from {schedule.uncut_steps:,} to keep a run on this CPU short"
+    size = f"{schedule.setup.about}; the median object spans {object_size:.1%} of its image"
+    if small:
+        size += ", which is small" + ", but more would be slow on this CPU" * (schedule.setup is recipe.plain)
+    reasons = {
+        "Detector": f"{recipe.title}: {recipe.about if detector == 'auto' else 'as asked'}",
+        "Image size": size,
+        "Schedule": f"{schedule.burn_in:,} steps of burn-in and {schedule.joint:,} joint ones, of {schedule.batch} "
+        f"images each; {sizing}",
+    }
+    return Plan(data, _descriptions(descriptions, data), hardware, recipe, schedule, reasons)
+
+
+def explanation(plan: Plan, config: Path) -> str:
+    data, hardware, schedule = plan.data, plan.hardware, plan.schedule
+    duration = f"about {_duration(schedule.training_seconds)} of training"
+    duration += f" and {_duration(schedule.scoring_seconds)} of scoring" * bool(data.tests)
+    if hardware.gpus:
+        duration += "; a rough guess, as no run on a GPU has been timed"
+    rows = {
+        "Classes": listing(data.classes),
+        "Labelled": _sizes(data.labelled),
+        "Unlabelled": _sizes(data.unlabelled),
+        "Scored on": f"{_sizes(data.tests) or 'nothing'}; {data.validation}",
+        "Hardware": f"{hardware.name}, {hardware.gflops:,.0f} GFLOP/s in {hardware.precision}",
+        **plan.reasons,
+        "Time": duration,
+    }
+    lines = [*(f"{title:<12}{text}" for title, text in rows.items()), *(f"{'Note':<12}{note}" for note in data.notes)]
+    command = ["cddmsl", "train", f"./{config}" if str(config).startswith("-") else str(config)]
+    if hardware.gpus > 1:
+        command = ["torchrun", "--standalone", f"--nproc-per-node={hardware.gpus}", "--no-python", *command]
+        command.append("--launcher=pytorch")
+    lines += ["", f"Wrote {config}. Train with this command, or add --trial to measure time and memory first:"]
+    return "\n".join([*map(_printable, lines), "", f"  {shlex.join(command)}"])
+
+
+def _absolute(paths: Iterable[Path]) -> list[Path]:
+    return list(dict.fromkeys(tidy(path.expanduser().absolute()) for path in paths))
+
+
+def _readings(text: str, flag: str) -> list[tuple[str, str]]:
+    """Every way to part `NAME=VALUE`, since either side may hold `=`."""
+    cuts = [cut for cut in range(1, len(text) - 1) if text[cut] == "="]
+    if not cuts:
+        raise InputError(f"{flag}, not {text!r}.")
+    return [(text[:cut], text[cut + 1 :]) for cut in cuts]
+
+
+def _test_sets(texts: Sequence[str]) -> dict[str, Path]:
+    found = {}
+    for text in texts:
+        readings = [(name, _absolute([Path(path)])[0]) for name, path in _readings(text, "--test takes NAME=SET")]
+        name, path = next((reading for reading in readings if reading[1].exists()), readings[0])
+        if name in found or name in ("_delete_", "_scope_"):  # MMEngine takes these keys as instructions.
+            raise InputError(f"The test name {name!r} is taken. Give each --test a name of its own.")
+        found[name] = path
+    return found
+
+
+def _descriptions(texts: Sequence[str], data: Survey) -> dict[str, str]:
+    found, classes = {}, data.class_list
+    for text in texts:
+        readings = _readings(text, "--describe takes NAME=WORDS")
+        known = [(label, words) for name, words in readings if (label := classes.index(name)) is not None]
+        if not known:
+            raise InputError(f"--describe names {readings[0][0]!r}, which is no class. Choose from {data.classes}.")
+        label, words = known[-1]
+        found[data.classes[label]] = words
+    return found
+
+
+def _count(parts: Iterable[Part]) -> int:
+    return sum(len(part.images) for part in parts)
+
+
+def _sizes(parts: Iterable[Part]) -> str:
+    return ", ".join(f"{part.name} ({len(part.images):,} images)" for part in parts)
+
+
+def _duration(seconds: float) -> str:
+    minutes = max(round(seconds / 60), 1)
+    return f"{minutes / 60:.1f} hours" if minutes > 100 else f"{minutes} minute{'s' * (minutes > 1)}"
+
+
+def _printable(line: str) -> str:
+    """A name's control characters would act on the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)

@@ -1,0 +1,106 @@
+"""Every figure behind the choices of `cddmsl init`.
+
+Seconds are for two images a step on two CPU cores that multiply matrices at `REFERENCE_GFLOPS`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+REFERENCE_GFLOPS = 390
+REFERENCE_BATCH = 2
+REFERENCE_IMAGES = 950
+STEPS_EXPONENT = 0.47  # 50 images get a quarter of the steps of 950.
+MIN_STEPS, MAX_STEPS = 100, 30_000
+
+SMALL_OBJECT = 1 / 24  # The median box's side, as a share of its image's: one of OWL-ViT's patches.
+SLOW_CPU_GFLOPS = 150  # Below it, small objects get no dearer setup.
+
+HELD_OUT_SHARE = 0.1
+CPU_VALIDATION_IMAGES, GPU_VALIDATION_IMAGES = 150, 1000
+
+# No run on a GPU has been measured, so these are judgement.
+GPU_STEPS_FACTOR = 1.5
+GPU_BATCH, GPU_LARGE_BATCH, LARGE_DATA = 4, 8, 2000
+GPU_EFFICIENCY = 0.15  # The share of its matrix rate that a GPU reaches on so few images.
+GPU_MIN_STEP, GPU_MIN_TEST_IMAGE = 0.15, 0.03  # Seconds of loading and launching.
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An image size and its cost. `settings` are config assignments, by their left side."""
+
+    about: str
+    burn_in_step: float
+    joint_step: float
+    test_image: float
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Attributes:
+    steps: For `REFERENCE_IMAGES` labelled images on a CPU.
+    cpu_minutes: The most that preparation and steps may take on any CPU.
+    preparation: Seconds before step one.
+    """
+
+    title: str
+    about: str
+    base: str
+    steps: int
+    burn_in_share: float
+    cpu_minutes: float
+    preparation: float
+    test_passes: int
+    plain: Setup
+    small_objects: Setup
+    gpu: Setup
+    gpu_small_objects: Setup
+
+
+def _resnet_size(side: int) -> dict[str, Any]:
+    scales = [(side * tenths * 4 // 25, side * tenths // 10) for tenths in (8, 9, 10, 11)]
+    return {
+        "_base_.train_dataloader.dataset.pipeline[0].scales": scales,
+        "_base_.test_dataloader.dataset.pipeline[1].scale": scales[2],
+    }
+
+
+_MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
+_MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
+_OWLVIT = Setup("768 px", 1.35, 1.35, 0.35, {"input_size": None})
+_OWLVIT_TILED = Setup("768 px, and tiles when predicting", 1.35, 1.35, 1.3, {"input_size": None})
+
+RECIPES = {
+    "owlvit": Recipe(
+        title="OWL-ViT",
+        about="it has scored far above the paper's ResNet at every data size tried",
+        base="own_owlvit.py",
+        steps=1000,
+        burn_in_share=0.1,
+        cpu_minutes=27,
+        preparation=0,
+        test_passes=2,
+        plain=_OWLVIT,
+        small_objects=_OWLVIT_TILED,
+        gpu=_OWLVIT,
+        gpu_small_objects=_OWLVIT_TILED,
+    ),
+    "resnet": Recipe(
+        title="Faster R-CNN on CLIP's ResNet-50",
+        about="it is the paper's detector, here with heads that learn from little data",
+        base="own_resnet.py",
+        steps=3000,
+        burn_in_share=0.8,
+        cpu_minutes=36,
+        preparation=300,
+        test_passes=1,
+        plain=Setup("320 px on the short side", 0.32, 1.8, 0.22),
+        # The larger setups were not timed: their seconds grow with pixels and regions.
+        small_objects=Setup("480 px on the short side", 0.55, 2.9, 0.3, _resnet_size(480)),
+        gpu=Setup("640 px on the short side", 1.3, 7.2, 1.0, _resnet_size(640) | _MORE_REGIONS),
+        gpu_small_objects=Setup("800 px on the short side", 1.7, 9.2, 1.1, _resnet_size(800) | _MORE_REGIONS),
+    ),
+}
+AUTO = "owlvit"

@@ -1,0 +1,66 @@
+"""Size a recipe for the data and the hardware."""
+
+import math
+from dataclasses import dataclass
+
+from cddmsl.planning import recipes
+from cddmsl.planning.hardware import Hardware
+from cddmsl.planning.recipes import Recipe, Setup
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`batch` is the total over all GPUs. `uncut_steps` is what the data would get if time were free."""
+
+    setup: Setup
+    batch: int
+    burn_in: int
+    joint: int
+    uncut_steps: int
+    training_seconds: float
+    scoring_seconds: float
+
+
+def make_schedule(
+    recipe: Recipe,
+    hardware: Hardware,
+    images: int,
+    test_images: int,
+    small_objects: bool,
+    iters: tuple[int, int] | None = None,
+) -> Schedule:
+    wanted = recipe.steps * (images / recipes.REFERENCE_IMAGES) ** recipes.STEPS_EXPONENT
+    slowness = recipes.REFERENCE_GFLOPS / hardware.gflops
+    if hardware.gpus:
+        setup = recipe.gpu_small_objects if small_objects else recipe.gpu
+        each = math.ceil(
+            (recipes.GPU_BATCH if images < recipes.LARGE_DATA else recipes.GPU_LARGE_BATCH) / hardware.gpus
+        )
+        batch, wanted = each * hardware.gpus, wanted * recipes.GPU_STEPS_FACTOR
+        slowness /= recipes.GPU_EFFICIENCY
+        burn_in_step, joint_step = (
+            max(seconds * slowness * each / recipes.REFERENCE_BATCH, recipes.GPU_MIN_STEP)
+            for seconds in (setup.burn_in_step, setup.joint_step)
+        )
+        test_image = max(setup.test_image * slowness, recipes.GPU_MIN_TEST_IMAGE) / hardware.gpus
+        affordable = math.inf
+    else:
+        setup = recipe.small_objects if small_objects and hardware.gflops >= recipes.SLOW_CPU_GFLOPS else recipe.plain
+        batch = recipes.REFERENCE_BATCH
+        burn_in_step, joint_step, test_image = (
+            seconds * slowness for seconds in (setup.burn_in_step, setup.joint_step, setup.test_image)
+        )
+        mean_step = recipe.burn_in_share * burn_in_step + (1 - recipe.burn_in_share) * joint_step
+        affordable = (60 * recipe.cpu_minutes - recipe.preparation * slowness) / mean_step
+
+    steps = _rounded(min(wanted, affordable))
+    burn_in = round(steps * recipe.burn_in_share)
+    burn_in, joint = iters or (burn_in, steps - burn_in)
+    training = recipe.preparation * slowness + burn_in * burn_in_step + joint * joint_step
+    return Schedule(
+        setup, batch, burn_in, joint, _rounded(wanted), training, test_images * test_image * recipe.test_passes
+    )
+
+
+def _rounded(steps: float) -> int:
+    return min(max(round(steps / 50) * 50, recipes.MIN_STEPS), recipes.MAX_STEPS)

@@ -1,0 +1,98 @@
+"""A plan as files: the config, and a folder beside it with the configs that it inherits and its lists of images."""
+
+import ast
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from cddmsl.datasets.subsets import list_text
+from cddmsl.engine.config_text import assignment
+from cddmsl.errors import InputError
+from cddmsl.paths import CONFIGS, written_whole
+from cddmsl.planning.plan import Plan
+from cddmsl.planning.survey import Part
+
+_BASES = CONFIGS / "_base_"
+
+
+def require_free(config: Path) -> None:
+    if config.suffix != ".py":
+        raise InputError(f"{config}: a config is a Python file. End --out with .py.")
+    if os.path.lexists(config):
+        raise InputError(f"{config} exists. Remove it, or choose another --out.")
+
+
+def write(plan: Plan, config: Path) -> None:
+    """Write everything or, if that would replace other content, nothing. `config` is absolute."""
+    folder = config.with_name(re.sub(r"[^\w-]", "_", config.stem) + "_base")
+    files = {folder / base.relative_to(_BASES): base.read_bytes() for base in _inherited(_BASES / plan.recipe.base)}
+
+    def specs(parts: list[Part], **more: str) -> dict[str, dict[str, str]]:
+        made = {part.name: more | part.spec for part in parts}
+        for part in parts:
+            if images := part.images if part.only else part.without:
+                content = list_text(Path(part.spec["path"]), images).encode()
+                # Named by content, so a second `init` never changes the list that an earlier run's config names.
+                files[file := folder / f"images_{hashlib.sha256(content).hexdigest()[:8]}.json"] = content
+                made[part.name]["only" if part.only else "without"] = str(file)
+        return made
+
+    data = plan.data
+    training = {"labelled": specs(data.labelled), "twins": specs(data.unlabelled, type="StyledTwins")}
+    text = _text(plan, f"{folder.name}/{plan.recipe.base}", training, specs(data.tests))
+    require_free(config)
+    if changed := [file for file, content in files.items() if file.exists() and file.read_bytes() != content]:
+        raise InputError(
+            f"{changed[0]} was edited, or is from another version. Move {folder} away, or choose another --out."
+        )
+    for file, content in (files | {config: text.encode()}).items():
+        with written_whole(file) as partial:
+            partial.write_bytes(content)
+
+
+def _inherited(config: Path) -> list[Path]:
+    """The file, and all that it inherits."""
+    found = [config]
+    for statement in ast.parse(config.read_bytes()).body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="_base_")], value=value):
+                names = ast.literal_eval(value)
+                for name in [names] if isinstance(names, str) else names:
+                    found += _inherited(Path(os.path.normpath(config.parent / name)))
+    return found
+
+
+def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, Any]) -> str:
+    data, schedule, reasons = plan.data, plan.schedule, plan.reasons
+    model = {"classes": data.classes, "descriptions": plan.descriptions, "aliases": data.aliases}
+    workers = {"num_workers": 4} if plan.hardware.gpus else {}
+    listed = any(part.only or part.without for part in (*data.labelled, *data.unlabelled, *data.tests))
+    sections: list[tuple[str, dict[str, Any]]] = [
+        (f"{reasons['Detector']}. Whatever is not set here comes from this file.", {"_base_": base}),
+        (
+            'A class whose name says little can have words: descriptions={"c1": "a rusty bolt"}.',
+            {"model": {key: value for key, value in model.items() if value}},
+        ),
+        (
+            "Each labelled image gets a twin in the look of an unlabelled one."
+            + " `without` lists images that are kept for testing." * listed,
+            {"train_dataloader": {"batch_size": schedule.batch, **workers, "dataset": training}},
+        ),
+        (
+            "Scored when training ends." + " `only` lists the images to take." * listed,
+            {"test_dataloader": {**workers, "dataset": {"domains": domains}}},
+        ),
+        (
+            f"{reasons['Schedule']}.",
+            {"train_cfg": {"burn_in_iters": schedule.burn_in, "max_iters": schedule.burn_in + schedule.joint}},
+        ),
+        (f"{reasons['Image size']}.", dict(schedule.setup.settings)),
+    ]
+    blocks = [
+        "\n".join([f"# {comment}", *(assignment(*setting) for setting in settings.items())])
+        for comment, settings in sections
+        if settings
+    ]
+    return "\n\n".join(['"""Written by `cddmsl init`, and yours to edit."""', *blocks]) + "\n"
