@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import string
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,14 @@ from mmdet.structures import DetDataSample
 from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 from tokenizers import ByteLevelBPETokenizer
-from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import (
+    CLIPTokenizerFast,
+    GPT2Config,
+    GPT2LMHeadModel,
+    Owlv2ForObjectDetection,
+    OwlViTForObjectDetection,
+    PreTrainedTokenizerFast,
+)
 
 import layouts
 from cddmsl.cli.main import main
@@ -27,6 +35,8 @@ SHARED = ROOT.parent / "shared"
 CITY, ART = ROOT / "configs/cddmsl_city_foggy.py", ROOT / "configs/cddmsl_photo_art.py"
 ENCODER, MAPPER = "weights/regionclip_pretrained-cc_rn50.pth", "weights/transformers_pretrained_RegionCLIP.pt"
 IMAGENET = "weights/imagenet.pth"
+OWL, OWL_V2 = "weights/owlvit", "weights/owlv2"
+OWL_CONFIG = ROOT / "configs/cddmsl_owlvit_photo_art_weather.py"
 BACKBONE = dict(depths=[1, 1, 1, 2], width=8, embed_dim=24, input_size=64)
 WIDTH = 32
 LONG = bool(os.environ.get("LONG"))  # The long forms of the endurance tests.
@@ -59,12 +69,16 @@ def options(config=CITY, **more):
     """The overrides that make `config` tiny."""
     cfg, gpt2 = read_config(config), f"{os.environ['CDDMSL_DATA']}/gpt2"
     made = {**OPTIONS, "mapper.model.language_model": gpt2}
+    if cfg.model.get("detector") == "OwlViT":
+        made = {key: value for key, value in made.items() if not key.startswith("model.") and "pipeline" not in key}
+        made |= {"model.pretrained": OWL, "model.precision": "fp32", "model.backbone.trained_layers": 1}
+        made |= {"input_size": None, "model.v2l.width": WIDTH}
     if isinstance(cfg.param_scheduler, dict):
         made["param_scheduler.warmup_iters"] = 0
     if cfg.model.pretrained == "imagenet":
         del made["model.backbone.embed_dim"]
         made["model.pretrained"] = IMAGENET
-    else:
+    elif "roi_head" in cfg.model:
         made["model.roi_head.temperature"] = 0.3  # Random weights then give detections whichever way they point.
     if not cfg.model.get("v2l"):
         del made["model.v2l.width"]
@@ -182,6 +196,24 @@ def write_gpt2(folder):
     GPT2LMHeadModel(size).save_pretrained(folder)
 
 
+def write_owl(folder, model_class):
+    letters = [*string.ascii_lowercase, *string.digits]
+    words = ["!", *letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
+    layouts.write(folder / "vocab.json", json.dumps({word: number for number, word in enumerate(words)}))
+    layouts.write(folder / "merges.txt", "#version: 0.2\n")
+    CLIPTokenizerFast(str(folder / "vocab.json"), str(folder / "merges.txt"), pad_token="!").save_pretrained(folder)
+    layers = dict(num_hidden_layers=2, num_attention_heads=2, intermediate_size=48)
+    text = dict(layers, hidden_size=24, vocab_size=len(words), max_position_embeddings=32)
+    vision = dict(layers, hidden_size=32, image_size=96, patch_size=16)
+    torch.manual_seed(6)
+    made = model_class(model_class.config_class(text_config=text, vision_config=vision, projection_dim=24))
+    for name, weight in made.named_parameters():  # transformers' own start saturates the heads.
+        weight.data.normal_(
+            float("norm" in name and "weight" in name), 0.5 / weight[0].numel() ** 0.5 if weight.ndim > 1 else 0.1
+        )
+    made.save_pretrained(folder)
+
+
 def write_driving_sets(root, size=(96, 64)):
     for split, seed in (("train", 1), ("val", 2)):
         pictures = layouts.pictures(4, PRESETS["cityscapes"], size, seed)
@@ -229,6 +261,8 @@ def write_tree(root):
     torch.save(clipcap(), root / MAPPER)
     torch.save(imagenet_resnet().state_dict(), root / IMAGENET)
     write_gpt2(root / "gpt2")
+    write_owl(root / OWL, OwlViTForObjectDetection)
+    write_owl(root / OWL_V2, Owlv2ForObjectDetection)
     return root
 
 

@@ -24,7 +24,7 @@ JOINT_TERMS = {
     "cddmsl_released_voc": {"loss_image", "loss_region"},
     "cddmsl": {"loss_image", "loss_region", "loss_distill"},
     "dva": {"loss_image", "loss_region"},
-    **dict.fromkeys(("frcnn", "oracle", "rclip"), frozenset()),
+    **dict.fromkeys(("frcnn", "oracle", "owlvit", "rclip"), frozenset()),
 }
 
 
@@ -37,16 +37,15 @@ def train(name, work, *words, **options):
     ("name", "precision"),
     [(name, "fp32") for name in CONFIGS]
     + [(f"{method}_photo_art", "bf16") for method in ("cddmsl", "caption_pl", "adaptive_mt")]
-    + [("cddmsl_city_foggy", "bf16"), ("cddmsl_city_foggy", "fp16")],
+    + [("cddmsl_city_foggy", "bf16"), ("cddmsl_city_foggy", "fp16"), (tiny.OWL_CONFIG.stem, "bf16")],
 )
 def test_every_config_trains_through_both_stages_and_is_scored(name, precision, data, tmp_path):
     train(name, tmp_path, "--precision", precision)
 
     steps = [step for step in tiny.logged_steps(tmp_path) if "loss" in step]
     joint = next(terms for start, terms in JOINT_TERMS.items() if name.startswith(start))
-    assert [{key for key in step if key.startswith("loss_")} for step in steps] == [DETECTION] * 2 + [
-        DETECTION | joint
-    ] * 2
+    own = {"loss_cls", "loss_bbox", "loss_iou"} if "owlvit" in name else DETECTION
+    assert [{key for key in step if key.startswith("loss_")} for step in steps] == [own] * 2 + [own | joint] * 2
     assert all(math.isfinite(step["loss"]) for step in steps)
     scores = json.loads((tmp_path / "metrics.json").read_text())
     assert list(scores) == list(read_config(FOLDER / f"{name}.py").test_dataloader.dataset.domains)

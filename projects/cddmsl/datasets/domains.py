@@ -48,6 +48,7 @@ class DomainDataset(Dataset):
         classes: the experiment's classes, in the order of the model's labels.
         aliases: further names for those classes, as for `ClassList`.
         limit: keep only this many images of each domain, preferring those with an object.
+        originals: give each sample its decoded picture as `original`, for tiled prediction.
         lazy_init: read nothing until `full_init` or the first use. `metainfo` lacks `domains` until then.
     """
 
@@ -58,6 +59,7 @@ class DomainDataset(Dataset):
         classes: Sequence[str] | None = None,
         aliases: Mapping | None = None,
         limit: int | None = None,
+        originals: bool = False,
         lazy_init: bool = False,
     ) -> None:
         first = pipeline[0] if pipeline else None
@@ -73,7 +75,7 @@ class DomainDataset(Dataset):
         self.sets: dict[str, ImageSet] = {}
         self._specs = {name: spec for name, spec in domains.items() if spec is not None}
         self._classes = ClassList(classes, aliases) if classes else None
-        self._limit = limit
+        self._limit, self._originals = limit, originals
         self._descriptions: dict[str, dict[str, Any]] = {}
         self._samples: list[tuple[Record, Truth]] = []
         if not lazy_init:
@@ -114,12 +116,15 @@ class DomainDataset(Dataset):
     def __getitem__(self, index: int) -> dict[str, Any]:
         self.full_init()
         record, truth = self._samples[index]
-        packed = self.pipeline(load_record(record, self.sets[truth.domain].exif) | {"img_id": index})
+        loaded = load_record(record, self.sets[truth.domain].exif)
+        packed = self.pipeline(loaded | {"img_id": index})
         if packed is None or "data_samples" not in packed:
             raise InputError(f"The test pipeline gave no sample for {record.image}. End it with PackDetInputs.")
         views = packed["data_samples"]  # Test-time augmentation gives a list.
         for view in views if isinstance(views, list) else [views]:
             view.set_metainfo({"truth": truth})
+        if self._originals and not isinstance(views, list):
+            views.set_metainfo({"original": loaded["img"]})
         return packed
 
 

@@ -1,7 +1,7 @@
 """The training set: labelled images, each with a twin once the joint stage begins."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from mmcv.transforms import Compose
@@ -10,7 +10,9 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
-from cddmsl.datasets.loading import load_record
+from cddmsl.datasets.images import decode
+from cddmsl.datasets.loading import as_loaded
+from cddmsl.datasets.mosaic import Mosaic
 from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sampler import Draw
@@ -20,6 +22,11 @@ from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.errors import InputError, collect_problems
 
 Choice = TypeVar("Choice")
+
+
+class _Scene(NamedTuple):
+    record: Record
+    views: list[np.ndarray]  # (H, W, 3) uint8 BGR: the image, and perhaps its twin.
 
 
 def switched_on(entries: Mapping[str, Mapping | None] | None) -> dict[str, Mapping]:
@@ -46,8 +53,11 @@ class PairDataset(Dataset):
         labelled: Sets by name, in any formats.
         twins: Unlabelled domains by name. Each step draws one of them for each image.
         unlabelled: `UnlabelledPairs` by name. Each labelled image then comes with one such pair.
+        twin_share: The chance that an image and its twin change places, so that the detection loss sees the twin.
+        paired: Whether an objective reads twins. If not, only those that change places are made.
+        mosaic: The settings of `Mosaic`.
         pipeline: The transforms after loading, up to `PackDetInputs`.
-        classes: From the model, as are `aliases`. The runner fills in both, and `joint_from`.
+        classes: From the model, as are `aliases`. The runner fills in both, `paired` and `joint_from`.
     """
 
     def __init__(
@@ -58,12 +68,16 @@ class PairDataset(Dataset):
         aliases: Mapping[str, str] | None = None,
         twins: Mapping[str, Mapping | None] | None = None,
         unlabelled: Mapping[str, Mapping | None] | None = None,
+        twin_share: float = 0.0,
+        paired: bool = True,
+        mosaic: Mapping | None = None,
         joint_from: int = 0,
     ) -> None:
         if not switched_on(labelled):
             raise InputError("train_dataloader.dataset.labelled names no set. Add one, as `name=dict(path=...)`.")
         self.metainfo = {"classes": tuple(classes)}
         self.pipeline, self.joint_from = Compose(pipeline), joint_from
+        self.twin_share, self.paired, self.mosaic = twin_share, paired, Mosaic(**mosaic) if mosaic else None
         self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
         for image_set in self.sets.values():
             print_log(image_set.summary(), "current")
@@ -88,20 +102,36 @@ class PairDataset(Dataset):
     def __getitem__(self, draw: Draw) -> dict:
         rng = np.random.default_rng([draw.seed, draw.step, draw.item])
         joint = draw.step >= self.joint_from
-        packed = self._pair(*self._items[draw.item], list(self.twins.values()) if joint else [], rng)
+        seed = int(rng.integers(2**32))
+        packed = self._packed(self._labelled(draw.item, list(self.twins.values()) if joint else [], seed, rng), seed)
         if joint and self.unlabelled:
             domain = _one_of(list(self.unlabelled.values()), rng)
-            packed["unlabelled"] = self._pair(_one_of(domain.records, rng), domain.exif, [domain.twins], rng)
+            record, seed = _one_of(domain.records, rng), int(rng.integers(2**32))
+            image = decode(record.image, domain.exif)
+            views = [image, domain.twins.twin(record, image, rng)]
+            packed["unlabelled"] = self._packed(_Scene(record, views), seed)
         return packed
 
-    def _pair(self, record: Record, exif: bool, twins: Sequence[Twins], rng: np.random.Generator) -> dict:
-        loaded, seed = load_record(record, exif), int(rng.integers(2**32))
-        packed = self._transform(loaded, record, seed)
+    def _labelled(self, item: int, twins: Sequence[Twins], seed: int, rng: np.random.Generator) -> _Scene:
+        layout = np.random.default_rng(seed)  # Apart from the twins' draws, so that every method sees the same scenes.
+        cells = self.mosaic.cells(layout) if self.mosaic else np.zeros((1, 4))
+        items = [item, *layout.integers(len(self), size=len(cells) - 1)]
+        swapped = bool(twins) and layout.random() < self.twin_share
+        scenes = []
+        for record, exif in (self._items[index] for index in items):
+            views = [decode(record.image, exif)]
+            if twins and (self.paired or swapped):
+                views.insert(0 if swapped else 1, _one_of(twins, rng).twin(record, views[0], rng))
+            scenes.append(_Scene(record, views[: 1 + self.paired]))
+        if not self.mosaic or len(scenes) == 1:
+            return scenes[0]
+        pasted = [self.mosaic.paste(images, cells) for images in zip(*(s.views for s in scenes), strict=True)]
+        return _Scene(self.mosaic.record([scene.record for scene in scenes], cells), pasted)
+
+    def _packed(self, scene: _Scene, seed: int) -> dict:
+        packed, *twins = (self._transform(as_loaded(view, scene.record), scene.record, seed) for view in scene.views)
         packed["data_samples"].set_metainfo({"seed": seed})
-        if twins:
-            twin = _one_of(twins, rng).twin(record, loaded["img"], rng)
-            packed["twins"] = self._transform({**loaded, "img": twin}, record, seed)["inputs"]
-        return packed
+        return packed | ({"twins": twins[0]["inputs"]} if twins else {})
 
     def _transform(self, loaded: Mapping, record: Record, seed: int) -> dict:
         np.random.seed(seed)  # MMDetection's transforms draw from NumPy's global generator.

@@ -1,17 +1,21 @@
 """Reading a config, and the values that follow from it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmdet.registry import MODELS
+from mmengine import Config, ConfigDict
 
 from cddmsl.datasets import sets
 from cddmsl.datasets.domains import split_domain
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.errors import InputError
-from cddmsl.models.cddmsl import class_names
+from cddmsl.models.cddmsl import DEFAULT_DETECTOR, class_names
+from cddmsl.models.detector import Detector
+
+_LARGEST_INPUT = 2048  # Attention grows with its fourth power. Tiles are the cheaper way to small objects.
 
 
 def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -32,16 +36,23 @@ def is_detector(cfg: Config) -> bool:
 def derive(cfg: Config) -> None:
     """Hand the model's classes and the stage lengths to the parts that need them, after every override."""
     names = {"classes": list(class_names(cfg.model.get("classes"))), "aliases": cfg.model.get("aliases")}
-    for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
-        if cfg.get(loader):
-            cfg[loader].dataset.update(names)
+    datasets = {part: cfg[key].dataset for part in ("train", "val", "test") if cfg.get(key := f"{part}_dataloader")}
+    for part, dataset in datasets.items():
+        dataset.update(names)
+        if part != "train" and (cfg.model.get("tiles") or {}).get("most"):
+            dataset.originals = True
+    cfg.model.update(detector_class(cfg).completed(cfg.model))
+    if "input_size" in cfg:
+        _derive_input_size(cfg, datasets.values())
     if cfg.get("train_dataloader"):
         burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
         if not 0 <= burn_in <= total:
             raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
         cfg.train_dataloader.dataset.joint_from = burn_in
         if not switched_on(cfg.model.get("objectives")):
-            cfg.train_dataloader.dataset.update(twins=None, unlabelled=None)
+            dataset = datasets["train"]
+            dataset.update(twins=dataset.get("twins") if dataset.get("twin_share") else None)
+            dataset.update(unlabelled=None, paired=False)
         if "validation" in cfg:
             _derive_validation(cfg)
     if cfg.get("work_dir"):
@@ -49,6 +60,27 @@ def derive(cfg: Config) -> None:
             cfg.test_evaluator.out_dir = cfg.work_dir
         if uses_own_mapper(cfg) and own_mapper(cfg).exists():
             cfg.model.v2l.checkpoint = str(own_mapper(cfg))
+
+
+def detector_class(cfg: Config) -> type[Detector]:
+    name = cfg.model.get("detector", DEFAULT_DETECTOR)
+    if not (found := MODELS.get(name)):
+        raise InputError(f"model.detector is {name!r}, which is not registered. Choose {DEFAULT_DETECTOR} or OwlViT.")
+    return found
+
+
+def _derive_input_size(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
+    square = detector_class(cfg).picture_format(cfg.model)
+    if cfg.input_size is not None:
+        if not isinstance(cfg.input_size, int) or not 0 < cfg.input_size <= _LARGEST_INPUT:
+            raise InputError(f"input_size is {cfg.input_size!r}. Give up to {_LARGEST_INPUT} pixels, or None.")
+        square["size"] = cfg.input_size
+    for dataset in datasets:
+        for step in dataset.pipeline:
+            if step["type"] == "FitSquare":
+                step.update(square)
+        if dataset.get("mosaic") and "size" in square:
+            dataset.mosaic.size = square["size"]
 
 
 def _derive_validation(cfg: Config) -> None:

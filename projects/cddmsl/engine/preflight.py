@@ -17,10 +17,9 @@ from cddmsl.datasets.pairs import build_domains, switched_on
 from cddmsl.datasets.sets import ImageSet
 from cddmsl.datasets.twins import Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
-from cddmsl.engine.config import derive, is_detector, read_config, uses_mapper, uses_own_mapper
+from cddmsl.engine.config import derive, detector_class, is_detector, read_config, uses_mapper, uses_own_mapper
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.paths import data_path, data_root, missing_file
-from cddmsl.weights.encoders import ON_THE_HUB
 
 
 def absent_domains(cfg: Config) -> dict[str, list[str]]:
@@ -31,11 +30,8 @@ def absent_domains(cfg: Config) -> dict[str, list[str]]:
 
 def missing_encoder(cfg: Config) -> list[str]:
     pretrained = cfg.model.get("pretrained")
-    return (
-        []
-        if not pretrained or pretrained in ON_THE_HUB
-        else _missing_weights(cfg, pretrained, "encoder's initial weights")
-    )
+    missing = pretrained and detector_class(cfg).missing_weights(pretrained)
+    return _missing_weights(cfg, pretrained, "encoder's initial weights") if missing else []
 
 
 def missing_captions(cfg: Config) -> list[str]:

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
-from mmdet.structures import OptSampleList, SampleList
+from mmdet.structures import DetDataSample, OptSampleList, SampleList
+from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from cddmsl.datasets.names import PRESETS, ClassList, readable
@@ -16,9 +18,11 @@ from cddmsl.models.detector import Detector, ImageEncoder
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.objectives.gather import rows_of_all_processes
 from cddmsl.models.precision import autocast, compute_type
+from cddmsl.models.tiles import Tiles
 from cddmsl.models.v2l import V2LNeck
 from cddmsl.models.views import Pairs, Part, Views
 
+DEFAULT_DETECTOR = "FasterRCNNC4"
 Rows = dict[tuple[str, str], Tensor]  # By objective and loss name.
 
 
@@ -55,6 +59,7 @@ class CDDMSL(BaseDetector):
         v2l: The mapper. Without one, the objectives work on the visual embeddings.
         freeze_encoder_in_burn_in: Train only the new layers at first.
         teacher_momentum: The detector's share in each update of the teacher, if an objective needs one.
+        tiles: The settings of `Tiles`, for small objects in prediction.
         detector: The registered type of the detector, which takes the remaining keys (`backbone`, `roi_head`, ...).
     """
 
@@ -68,9 +73,10 @@ class CDDMSL(BaseDetector):
         regions_per_image: int = 16,
         freeze_encoder_in_burn_in: bool = False,
         teacher_momentum: float = 0.0004,
+        tiles: Mapping | None = None,
         precision: str = "auto",
         data_preprocessor: dict | None = None,
-        detector: str = "FasterRCNNC4",
+        detector: str = DEFAULT_DETECTOR,
         **parts: Any,
     ) -> None:
         super().__init__(data_preprocessor)
@@ -78,6 +84,7 @@ class CDDMSL(BaseDetector):
         self.classes = self.class_list.names
         self.regions_per_image, self.freeze_encoder_in_burn_in = regions_per_image, freeze_encoder_in_burn_in
         self.teacher_momentum, self.precision = teacher_momentum, precision
+        self.tiles = Tiles(**(tiles or {}))
         prompts = class_prompts(self.class_list, descriptions or {})
         self.detector: Detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
 
@@ -169,11 +176,27 @@ class CDDMSL(BaseDetector):
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
         """With `rescale`, boxes are in the original image's pixels."""
-        for sample, found in zip(samples, self.detector.predict(self.extract_feat(images), samples), strict=True):
+        detect = self._detect_in_tiles if self.tiles.most else self._detect
+        for sample, found in zip(samples, detect(images, samples), strict=True):
             if rescale:
                 found.bboxes = found.bboxes / found.bboxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = found
         return samples
+
+    def _detect(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
+        return self.detector.predict(self.extract_feat(images), samples)
+
+    def _detect_in_tiles(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
+        def picture(image: Tensor, sample: DetDataSample) -> Tensor:
+            if "original" not in sample:  # MMDetection's own inference keeps only the resized picture.
+                return image[:, : sample.img_shape[0], : sample.img_shape[1]]
+            pixels = torch.from_numpy(sample.original).permute(2, 0, 1)
+            return self.data_preprocessor({"inputs": [pixels], "data_samples": None})["inputs"][0]
+
+        return [
+            self.tiles.detect(self.detector, image, sample, partial(picture, image, sample))
+            for image, sample in zip(images, samples, strict=True)
+        ]
 
     def extract_feat(self, images: Tensor) -> Any:
         return self.detector.features(images)

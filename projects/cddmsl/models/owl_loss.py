@@ -1,0 +1,42 @@
+"""The loss of a detector that predicts one box for each patch."""
+
+from collections.abc import Mapping
+
+import torch
+from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+_CROWD_COVER = 0.5
+# An image's loss is divided by its number of objects, but a nearly empty image should not outweigh a full one.
+_FEWEST_OBJECTS = 4
+
+
+class SetLoss:
+    """Each object is matched to one patch, whose target score is its box's IoU. Crowd regions are not background."""
+
+    def __init__(self, assigner: Mapping, loss_cls: Mapping, loss_bbox: Mapping, loss_iou: Mapping) -> None:
+        self.assigner = TASK_UTILS.build(assigner)
+        self.loss_cls, self.loss_bbox, self.loss_iou = (MODELS.build(loss) for loss in (loss_cls, loss_bbox, loss_iou))
+
+    def __call__(self, logits: Tensor, boxes: Tensor, sample: DetDataSample) -> dict[str, Tensor]:
+        """One image's (P, classes) logits and (P, 4) `x1 y1 x2 y2` boxes in input pixels, both fp32."""
+        truth, crowds = sample.gt_instances, sample.ignored_instances.bboxes
+        # The matching refuses NaN. The losses keep it, so that the step is skipped.
+        found = InstanceData(scores=logits.detach().nan_to_num(), bboxes=boxes.detach().nan_to_num())
+        matched = self.assigner.assign(found, truth, sample.metainfo).gt_inds
+        patches = matched.nonzero()[:, 0]
+        own, wanted, labels = boxes[patches], truth.bboxes[matched[patches] - 1], truth.labels[matched[patches] - 1]
+
+        targets = torch.zeros_like(logits)
+        targets[patches, labels] = bbox_overlaps(found.bboxes[patches], wanted, is_aligned=True)
+        in_crowd = (bbox_overlaps(found.bboxes, crowds, mode="iof") > _CROWD_COVER).any(1) & (matched == 0)
+        size = boxes.new_tensor(sample.img_shape[::-1]).repeat(2)
+        count = max(len(patches), _FEWEST_OBJECTS)
+        return {
+            "loss_cls": self.loss_cls(logits, targets, (~in_crowd).float(), avg_factor=count),
+            "loss_bbox": self.loss_bbox(*(bbox_xyxy_to_cxcywh(b / size) for b in (own, wanted)), avg_factor=count),
+            "loss_iou": self.loss_iou(own, wanted, avg_factor=count),
+        }

@@ -1,0 +1,128 @@
+"""Tiled prediction: a closer look where the detector sees small things."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_overlaps
+from mmengine.structures import InstanceData
+from torch import Tensor
+from torch.nn import functional as F
+from torchvision.ops import batched_nms
+
+from cddmsl.errors import InputError
+from cddmsl.models.detector import Detector
+
+MOST_TILES = 64
+_PLACES = 9  # Of a tile, along each axis.
+_EDGE = 0.01  # A box this near a tile's edge, as a share of its side, is probably cut by it.
+_SAME_OBJECT = 0.5  # IoU
+_FAINTEST = 0.01  # Score
+
+
+@dataclass
+class Tiles:
+    """Chooses tiles one after another, so a picture without small objects costs one pass.
+
+    Boxes and windows, `detect`'s result aside, are `x1 y1 x2 y2` as shares of the whole picture's sides.
+
+    Args:
+        most: The most tiles for one picture. Each costs as much as the picture. 0 switches tiling off.
+        zooms: The picture's side over a tile's.
+        small: An object gains from a closer look while its side is below this share of the view's.
+        least_gain: No tile is cut for less. A sure object that is doubled in size gains 1.
+    """
+
+    most: int = 0
+    zooms: Sequence[float] = (2.0, 3.0)
+    small: float = 0.1
+    least_gain: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.most <= MOST_TILES or min(self.zooms, default=0) <= 1:
+            raise InputError(f"model.tiles needs `most` between 0 and {MOST_TILES}, and `zooms` above 1.")
+
+    def detect(
+        self, detector: Detector, image: Tensor, sample: DetDataSample, original: Callable[[], Tensor]
+    ) -> InstanceData:
+        """What `detector.predict` gives for one padded (3, H, W) input.
+
+        Args:
+            original: Gives the normalised picture without padding, at the best resolution there is.
+        """
+        height, width = sample.img_shape
+        size, original = image.new_tensor([width, height] * 2), cache(original)
+
+        def look(view: Tensor, window: Tensor) -> InstanceData:
+            (found,) = detector.predict(detector.features(view[None]), [sample])
+            found.bboxes = found.bboxes / size * (window[2:] - window[:2]).repeat(2) + window[:2].repeat(2)
+            return found
+
+        def look_closer(window: Tensor) -> InstanceData:
+            picture, view = original(), image.clone()
+            pixels = window.new_tensor(picture.shape[:0:-1]).repeat(2)
+            edges = torch.cat([(window * pixels)[:2].floor(), (window * pixels)[2:].ceil()]).minimum(pixels)
+            x1, y1, x2, y2 = edges.long().tolist()
+            tile = picture[None, :, y1:y2, x1:x2]
+            view[:, :height, :width] = F.interpolate(tile, (height, width), mode="bicubic", antialias=True)[0]
+            return look(view, edges / pixels)
+
+        # The choice of tiles and the merged scores must not depend on what the caller wants to see.
+        threshold, detector.score_thr = detector.score_thr, min(detector.score_thr, _FAINTEST)
+        try:
+            found = self.refine(look(image, size.new_tensor([0, 0, 1, 1])), look_closer)
+        finally:
+            detector.score_thr = threshold
+        found.bboxes = found.bboxes * size
+        return found[found.scores > threshold]
+
+    def refine(self, whole: InstanceData, detect: Callable[[Tensor], InstanceData]) -> InstanceData:
+        """The detections of the `whole` picture, improved by those that `detect` finds in chosen (4,) windows."""
+        candidates = self._windows().to(whole.bboxes.device)
+        windows, views, found = candidates.new_tensor([[0, 0, 1, 1]]), [whole], whole
+        for _ in range(self.most):
+            so_far = self._clarity(found.bboxes, windows).amax(0)
+            gains = (self._clarity(found.bboxes, candidates) - so_far).clamp(min=0).mul(found.scores**2).sum(1)
+            if gains.max() < self.least_gain:
+                break
+            windows = torch.cat([windows, candidates[gains.argmax(), None]])
+            seen = detect(windows[-1])
+            views.append(seen[_inside(seen.bboxes, windows[-1:])[0]])
+            found = self._merged(views, windows)
+        return found
+
+    def _windows(self) -> Tensor:
+        corners = torch.cartesian_prod(*[torch.linspace(0, 1, _PLACES)] * 2)
+        starts = [(corners * (1 - 1 / zoom), 1 / zoom) for zoom in self.zooms]
+        return torch.cat([torch.cat([start, start + side], 1) for start, side in starts])
+
+    def _clarity(self, boxes: Tensor, windows: Tensor) -> Tensor:
+        """(windows, boxes): by how many doublings an object falls short of `small`, negated; -inf if it is cut."""
+        sides = (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt().clamp(min=1e-4) / (windows[:, 2:3] - windows[:, :1])
+        return (sides / self.small).log2().clamp(max=0).masked_fill(~_inside(boxes, windows), -torch.inf)
+
+    def _merged(self, views: Sequence[InstanceData], windows: Tensor) -> InstanceData:
+        """An object's score and box are means over the views that contain it, in which the clearer ones count more."""
+        every = InstanceData.cat(list(views))
+        objects = every[batched_nms(every.bboxes, every.scores, every.labels, _SAME_OBJECT)]
+        weights = 4 ** self._clarity(objects.bboxes, windows)
+        scores, boxes = torch.zeros_like(objects.scores), torch.zeros_like(objects.bboxes)
+        for view, weight in zip(views, weights / weights.sum(0), strict=True):
+            if len(view):
+                same = bbox_overlaps(objects.bboxes, view.bboxes, eps=1e-12) > _SAME_OBJECT
+                score, best = ((same & (objects.labels[:, None] == view.labels)) * view.scores).max(1)
+                scores += weight * score
+                boxes += (weight * score)[:, None] * view.bboxes[best]
+        merged = InstanceData(bboxes=boxes / scores[:, None], scores=scores, labels=objects.labels)[scores > 0]
+        return merged[batched_nms(merged.bboxes, merged.scores, merged.labels, _SAME_OBJECT)]
+
+
+def _inside(boxes: Tensor, windows: Tensor) -> Tensor:
+    """(windows, boxes). Where a window's edge is the picture's, it cuts nothing."""
+    starts, ends = windows[:, None, :2], windows[:, None, 2:]
+    margin = _EDGE * (ends - starts)
+    clear_of_start = (starts < 1e-4) | (boxes[:, :2] >= starts + margin)
+    clear_of_end = (ends > 1 - 1e-4) | (boxes[:, 2:] <= ends - margin)
+    return (clear_of_start & clear_of_end).all(2)
