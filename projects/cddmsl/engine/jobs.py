@@ -14,6 +14,8 @@ from cddmsl.engine.detection import detector_meta
 from cddmsl.engine.start import START
 from cddmsl.engine.summary import command_line, print_scores
 from cddmsl.errors import InputError
+from cddmsl.evaluation.report.page import write_run_page
+from cddmsl.evaluation.tables import printable
 from cddmsl.paths import CONFIGS
 from cddmsl.weights.authors import load_detector
 
@@ -54,6 +56,7 @@ def conclude(cfg: Config, checkpoint: str | Path | None, scored: bool = True) ->
     work_dir = Path(cfg.work_dir)
     if scored:
         print_scores(work_dir, work_dir if checkpoint else work_dir / START)
+    print(f"Report: {printable(str(write_run_page(cfg, work_dir)))}")
     if checkpoint:
         print(f"Next: {command_line('predict', checkpoint, 'YOUR_PICTURES', '--out', 'results')}")
 
