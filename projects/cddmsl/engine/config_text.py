@@ -30,7 +30,7 @@ class VerbatimConfig(Config):
 
 
 def _source(lead: str, value: Any, indent: str) -> str:
-    """`lead` and the value on one line if they fit, or else one entry a line."""
+    """`lead` and the value on one line if they fit, or else one entry a line. Bare names share lines."""
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key in value) and not any(
             map(keyword.iskeyword, value)
@@ -47,7 +47,13 @@ def _source(lead: str, value: Any, indent: str) -> str:
     line = f"{lead}{start}{', '.join(parts)}{',' * (start == '(' and len(parts) == 1)}{end}"
     if "\n" not in line and len(indent + line) < _WIDTH:
         return line
-    return f"{lead}{start}\n" + "".join(f"{inner}{part},\n" for part in parts) + indent + end
+    rows, bare = parts[:1], all(not key and isinstance(item, str) for key, item in entries)
+    for part in parts[1:]:
+        if bare and len(f"{inner}{rows[-1]}, {part}") < _WIDTH:
+            rows[-1] += f", {part}"
+        else:
+            rows.append(part)
+    return f"{lead}{start}\n" + "".join(f"{inner}{row},\n" for row in rows) + indent + end
 
 
 def _literal(value: Any) -> str:

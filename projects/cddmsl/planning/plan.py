@@ -50,9 +50,9 @@ def make_plan(
     sizing = "as asked" if iters else f"sized for {images:,} labelled images"
     if not iters and steps < schedule.uncut_steps:
         sizing = f"cut from {schedule.uncut_steps:,} to keep a run on this CPU short"
-    size = f"{schedule.setup.about}; the median object spans {object_size:.1%} of its image"
-    if small:
-        size += ", which is small" + ", but more would be slow on this CPU" * (schedule.setup is recipe.plain)
+    size = f"{schedule.setup.about}; the median object spans {object_size:.1%} of its image's side"
+    if not hardware.gpus and hardware.gflops < recipes.SLOW_CPU_GFLOPS:
+        size += ", and this CPU is slow"
     reasons = {
         "Detector": f"{recipe.title}: {recipe.about if detector == 'auto' else 'as asked'}",
         "Image size": size,
@@ -65,7 +65,9 @@ def make_plan(
 def explanation(plan: Plan, config: Path) -> str:
     data, hardware, schedule = plan.data, plan.hardware, plan.schedule
     duration = f"about {_duration(schedule.training_seconds)} of training"
-    duration += f" and {_duration(schedule.scoring_seconds)} of scoring" * bool(data.tests)
+    least, most = map(_duration, schedule.scoring_seconds)
+    if data.tests:
+        duration += f" and {least} of scoring" + f" (up to {most} with tiles)" * (most != least)
     if hardware.gpus:
         duration += "; a rough guess, as no run on a GPU has been timed"
     rows = {
@@ -77,7 +79,10 @@ def explanation(plan: Plan, config: Path) -> str:
         **plan.reasons,
         "Time": duration,
     }
-    lines = [*(f"{title:<12}{text}" for title, text in rows.items()), *(f"{'Note':<12}{note}" for note in data.notes)]
+    notes = list(dict.fromkeys(data.notes))
+    if schedule.scoring_seconds[0] > 60 * recipes.LONG_SCORING_MINUTES:
+        notes.append("To score fewer images, train with --cfg-options test_dataloader.dataset.limit=200.")
+    lines = [*(f"{title:<12}{text}" for title, text in rows.items()), *(f"{'Note':<12}{note}" for note in notes)]
     command = ["cddmsl", "train", f"./{config}" if str(config).startswith("-") else str(config)]
     if hardware.gpus > 1:
         command = ["torchrun", "--standalone", f"--nproc-per-node={hardware.gpus}", "--no-python", *command]

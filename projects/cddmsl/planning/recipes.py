@@ -1,23 +1,25 @@
 """Every figure behind the choices of `cddmsl init`.
 
-Seconds are for two images a step on two CPU cores that multiply matrices at `REFERENCE_GFLOPS`.
+Seconds are for two images a step on two CPU cores for which `hardware.measure` gives `REFERENCE_GFLOPS`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-REFERENCE_GFLOPS = 390
+REFERENCE_GFLOPS = 890
+CPU_RATE_EXPONENT = 0.8  # A step is not all matrix products: at a fifth of the rate it takes 3.6 times as long.
 REFERENCE_BATCH = 2
 REFERENCE_IMAGES = 950
 STEPS_EXPONENT = 0.47  # 50 images get a quarter of the steps of 950.
 MIN_STEPS, MAX_STEPS = 100, 30_000
 
 SMALL_OBJECT = 1 / 24  # The median box's side, as a share of its image's: one of OWL-ViT's patches.
-SLOW_CPU_GFLOPS = 150  # Below it, small objects get no dearer setup.
+SLOW_CPU_GFLOPS = 300
 
 HELD_OUT_SHARE = 0.1
 CPU_VALIDATION_IMAGES, GPU_VALIDATION_IMAGES = 150, 1000
+LONG_SCORING_MINUTES = 20  # Test sets are never cut, but past this the user is told how.
 
 # No run on a GPU has been measured, so these are judgement.
 GPU_STEPS_FACTOR = 1.5
@@ -28,13 +30,19 @@ GPU_MIN_STEP, GPU_MIN_TEST_IMAGE = 0.15, 0.03  # Seconds of loading and launchin
 
 @dataclass(frozen=True)
 class Setup:
-    """An image size and its cost. `settings` are config assignments, by their left side."""
+    """An image size and its cost.
+
+    Attributes:
+        settings: Config assignments, by their left side.
+        tiles: The most seconds that tiles add to a test image. The detector cuts them where it sees small objects.
+    """
 
     about: str
     burn_in_step: float
     joint_step: float
     test_image: float
     settings: Mapping[str, Any] = field(default_factory=dict)
+    tiles: float = 0
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class Recipe:
     test_passes: int
     plain: Setup
     small_objects: Setup
+    slow_cpu: Setup
     gpu: Setup
     gpu_small_objects: Setup
 
@@ -69,8 +78,11 @@ def _resnet_size(side: int) -> dict[str, Any]:
 
 _MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
 _MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
-_OWLVIT = Setup("768 px", 1.35, 1.35, 0.35, {"input_size": None})
-_OWLVIT_TILED = Setup("768 px, and tiles when predicting", 1.35, 1.35, 1.3, {"input_size": None})
+_RESNET = Setup("320 px on the short side", 0.32, 1.8, 0.22)
+_OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.35, 1.35, 0.35, {"input_size": None}, tiles=0.95)
+_OWLVIT_FEW_TILES = replace(
+    _OWLVIT, about="768 px, and at most two tiles", settings={"_base_.model.tiles.most": 2}, tiles=0.6
+)
 
 RECIPES = {
     "owlvit": Recipe(
@@ -83,9 +95,10 @@ RECIPES = {
         preparation=0,
         test_passes=2,
         plain=_OWLVIT,
-        small_objects=_OWLVIT_TILED,
+        small_objects=_OWLVIT,
+        slow_cpu=_OWLVIT_FEW_TILES,
         gpu=_OWLVIT,
-        gpu_small_objects=_OWLVIT_TILED,
+        gpu_small_objects=_OWLVIT,
     ),
     "resnet": Recipe(
         title="Faster R-CNN on CLIP's ResNet-50",
@@ -96,7 +109,8 @@ RECIPES = {
         cpu_minutes=36,
         preparation=300,
         test_passes=1,
-        plain=Setup("320 px on the short side", 0.32, 1.8, 0.22),
+        plain=_RESNET,
+        slow_cpu=_RESNET,
         # The larger setups were not timed: their seconds grow with pixels and regions.
         small_objects=Setup("480 px on the short side", 0.55, 2.9, 0.3, _resnet_size(480)),
         gpu=Setup("640 px on the short side", 1.3, 7.2, 1.0, _resnet_size(640) | _MORE_REGIONS),

@@ -18,7 +18,7 @@ class Schedule:
     joint: int
     uncut_steps: int
     training_seconds: float
-    scoring_seconds: float
+    scoring_seconds: tuple[float, float]  # With no tiles, and with many.
 
 
 def make_schedule(
@@ -45,8 +45,10 @@ def make_schedule(
         test_image = max(setup.test_image * slowness, recipes.GPU_MIN_TEST_IMAGE) / hardware.gpus
         affordable = math.inf
     else:
-        setup = recipe.small_objects if small_objects and hardware.gflops >= recipes.SLOW_CPU_GFLOPS else recipe.plain
-        batch = recipes.REFERENCE_BATCH
+        setup = recipe.small_objects if small_objects else recipe.plain
+        if hardware.gflops < recipes.SLOW_CPU_GFLOPS:
+            setup = recipe.slow_cpu
+        batch, slowness = recipes.REFERENCE_BATCH, slowness**recipes.CPU_RATE_EXPONENT
         burn_in_step, joint_step, test_image = (
             seconds * slowness for seconds in (setup.burn_in_step, setup.joint_step, setup.test_image)
         )
@@ -57,9 +59,9 @@ def make_schedule(
     burn_in = round(steps * recipe.burn_in_share)
     burn_in, joint = iters or (burn_in, steps - burn_in)
     training = recipe.preparation * slowness + burn_in * burn_in_step + joint * joint_step
-    return Schedule(
-        setup, batch, burn_in, joint, _rounded(wanted), training, test_images * test_image * recipe.test_passes
-    )
+    scoring = test_images * test_image * recipe.test_passes
+    tiled = scoring * (1 + setup.tiles / setup.test_image)
+    return Schedule(setup, batch, burn_in, joint, _rounded(wanted), training, (scoring, tiled))
 
 
 def _rounded(steps: float) -> int:

@@ -238,8 +238,8 @@ def _own_validation(source: Part, training: Collection[Path], found: Survey) -> 
         except InputError as error:
             found.notes.append(f"Validation images are passed over. {error.args[0]}")
         else:
-            # Some sets name their training images as `val` too.
-            if 2 * sum(image in training for image in part.images) < len(part.images):
+            # Some sets name or copy their training images as `val`.
+            if 2 * len(shared_images(part.images, training)) < len(part.images):
                 return part
     return None
 

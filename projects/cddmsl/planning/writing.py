@@ -70,7 +70,7 @@ def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, An
     workers = {"num_workers": 4} if plan.hardware.gpus else {}
     listed = any(part.only or part.without for part in (*data.labelled, *data.unlabelled, *data.tests))
     sections: list[tuple[str, dict[str, Any]]] = [
-        (f"{reasons['Detector']}. Whatever is not set here comes from this file.", {"_base_": base}),
+        (f"{reasons['Detector']}.\n# Whatever is not set below comes from this file.", {"_base_": base}),
         (
             'A class whose name says little can have words: descriptions={"c1": "a rusty bolt"}.',
             {"model": {key: value for key, value in model.items() if value}},
