@@ -20,6 +20,8 @@ from cddmsl.models.owl_loss import SetLoss
 from cddmsl.models.precision import full_precision
 from cddmsl.weights import owlvit
 
+B32 = "google/owlvit-base-patch32"
+
 
 class Patches(NamedTuple):
     tokens: Tensor  # (N, h, w, width)
@@ -46,11 +48,11 @@ class OwlViT(Detector[Patches]):
     def __init__(
         self,
         prompts: Sequence[str],
-        pretrained: str,
         templates: Sequence[str],
         backbone: Mapping,
         test_cfg: Mapping,
         train_cfg: Mapping | None = None,
+        pretrained: str = B32,
         architecture: Mapping | None = None,
     ) -> None:
         super().__init__()
@@ -72,7 +74,8 @@ class OwlViT(Detector[Patches]):
 
     @classmethod
     def completed(cls, settings: Mapping) -> dict[str, Any]:
-        return {"architecture": settings.get("architecture") or owlvit.read_architecture(settings["pretrained"])}
+        pretrained = settings.get("pretrained", B32)
+        return {"architecture": settings.get("architecture") or owlvit.read_architecture(pretrained)}
 
     @classmethod
     def picture_format(cls, settings: Mapping) -> dict[str, Any]:
@@ -89,12 +92,12 @@ class OwlViT(Detector[Patches]):
         return self.backbone
 
     def load_encoder(self) -> None:
-        model = owlvit.read(self.pretrained, self.architecture["family"])
+        model = owlvit.read(self.pretrained, self.architecture)
         self.backbone.load_state_dict(OwlEncoder(model).state_dict())
         self.box_head.load_state_dict(model.box_head.state_dict())
 
     def load_class_embeddings(self) -> None:
-        model = owlvit.read(self.pretrained, self.architecture["family"])
+        model = owlvit.read(self.pretrained, self.architecture)
         self.queries.data.copy_(owlvit.embed_names(self.prompts, self.templates, self.pretrained, model))
 
     def features(self, images: Tensor) -> Patches:

@@ -1,7 +1,7 @@
 """OWL-ViT and OWLv2 as transformers publishes them, on the hub or in a folder."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,10 +45,12 @@ def model_class(family: str) -> Any:
     return transformers.Owlv2ForObjectDetection if family == "owlv2" else transformers.OwlViTForObjectDetection
 
 
-def read(pretrained: str, family: str) -> Any:
+def read(pretrained: str, architecture: Mapping) -> Any:
     """transformers' whole model, in fp32."""
+    if read_architecture(pretrained) != architecture:
+        raise InputError(f"model.architecture does not describe {pretrained}. Set it to None.")
     with _opened(pretrained) as source:
-        model, found = model_class(family).from_pretrained(source, output_loading_info=True)
+        model, found = model_class(architecture["family"]).from_pretrained(source, output_loading_info=True)
     if absent := found["missing_keys"]:
         raise InputError(f"{pretrained} lacks {listed(absent)}. It is incomplete, or was saved without its heads.")
     return model
