@@ -16,7 +16,7 @@ from cddmsl.planning.recipes import RECIPES
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    paths = several | {"type": Path, "required": True}
+    paths: dict[str, Any] = several | {"type": Path, "required": True}
     parser.add_argument("--labelled", **paths, metavar="SET", help="images with boxes")
     parser.add_argument("--unlabelled", **paths, metavar="DIR|SET", help="images like those the detector will meet")
     parser.add_argument("--test", **several, default=[], metavar="NAME=SET", help="more labelled sets, only to score")

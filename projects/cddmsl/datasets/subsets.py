@@ -33,8 +33,8 @@ def _folder(set_path: Path) -> Path:
 def _read(file: Path, set_path: Path) -> set[str]:
     try:
         names, folder = json.loads(Files().text(file, MAX_TEXT_BYTES)), _folder(set_path)
-    except (ValueError, RecursionError):
-        names = None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: is not valid JSON ({error}). Correct it.") from None
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise InputError(f'{file}: is not a list of images. Write it as ["images/a.jpg", "images/b.jpg"].')
     return {os.path.normpath(folder / name) for name in names}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cddmsl.datasets.formats.source import tidy
 from cddmsl.errors import InputError
+from cddmsl.evaluation.tables import printable
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.recipes import Recipe
@@ -88,7 +89,7 @@ def explanation(plan: Plan, config: Path) -> str:
         command = ["torchrun", "--standalone", f"--nproc-per-node={hardware.gpus}", "--no-python", *command]
         command.append("--launcher=pytorch")
     lines += ["", f"Wrote {config}. Train with this command, or add --trial to measure time and memory first:"]
-    return "\n".join([*map(_printable, lines), "", f"  {shlex.join(command)}"])
+    return "\n".join([*map(printable, lines), "", f"  {shlex.join(command)}"])
 
 
 def _absolute(paths: Iterable[Path]) -> list[Path]:
@@ -137,8 +138,3 @@ def _sizes(parts: Iterable[Part]) -> str:
 def _duration(seconds: float) -> str:
     minutes = max(round(seconds / 60), 1)
     return f"{minutes / 60:.1f} hours" if minutes > 100 else f"{minutes} minute{'s' * (minutes > 1)}"
-
-
-def _printable(line: str) -> str:
-    """A name's control characters would act on the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)

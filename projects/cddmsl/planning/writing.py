@@ -76,7 +76,7 @@ def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, An
             {"model": {key: value for key, value in model.items() if value}},
         ),
         (
-            "Each labelled image gets a twin in the look of an unlabelled one."
+            "Twins are labelled images in the look of unlabelled ones."
             + " `without` lists images that are kept for testing." * listed,
             {"train_dataloader": {"batch_size": schedule.batch, **workers, "dataset": training}},
         ),
