@@ -106,6 +106,7 @@ def test_predict_runs_nothing_from_the_checkpoint(checkpoint, tmp_path, capsys):
 
 
 def test_a_file_of_the_authors_is_sent_to_convert(data, tmp_path, capsys):
+    layouts.write(tmp_path / "a.png", PIXELS)
     assert predict(data / tiny.ENCODER, tmp_path, "--out", tmp_path / "out") == 1
     assert "cddmsl convert" in capsys.readouterr().err
 

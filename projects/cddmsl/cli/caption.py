@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
 
     from cddmsl.captioning.captioner import Captioner, find_mapper
     from cddmsl.datasets.images import decode
-    from cddmsl.prediction.files import find_images
     from cddmsl.prediction.predictor import Predictor
+    from cddmsl.prediction.sources import find_files
 
     if empty := [box for box in args.box if not (0 <= box[0] < box[2] < 1e6 and 0 <= box[1] < box[3] < 1e6)]:
         raise InputError(f"--box {empty[0]} is no region. Give left, top, right and bottom in pixels.")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     predictors = [Predictor(path, score_thr=0.5, precision=args.precision or "auto") for path in files]
     captioner = Captioner(predictors[0], args.mapper or find_mapper(predictors), args.language_model)
     problems: list[str] = []
-    for path in find_images(args.inputs, problems):
+    for path in find_files(args.inputs, problems, videos=False):
         with collect_problems(problems):
             image = decode(path)
             boxes = args.box + (predictors[0](image).boxes if args.detections else [])

@@ -6,12 +6,17 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from cddmsl.datasets.domains import colour
-from cddmsl.prediction.predictor import Detections
+from cddmsl.prediction.results import Detections
+
+
+def to_pil(image: np.ndarray) -> Image.Image:
+    """`image` is (H, W, 3) uint8 BGR. Pillow swaps the channels ten times as fast as NumPy."""
+    return Image.frombytes("RGB", image.shape[1::-1], np.ascontiguousarray(image).data, "raw", "BGR")
 
 
 def draw(image: np.ndarray, found: Detections, classes: Sequence[str]) -> Image.Image:
     """`image` is (H, W, 3) uint8 BGR. The best detection ends up on top."""
-    picture = Image.fromarray(image[..., ::-1])
+    picture = to_pil(image)
     pen, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 500))
     font = ImageFont.load_default(6 + 5 * unit)
     for box, score, name in reversed(list(zip(*found, strict=True))):

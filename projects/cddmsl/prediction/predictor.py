@@ -1,8 +1,10 @@
-"""A detector from one checkpoint, with no other file and no network."""
+"""A detector from one checkpoint, with no other file and no network, or from class names alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,47 +13,128 @@ from mmdet.registry import MODELS
 from mmengine import ConfigDict
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
+from PIL import Image
 
 import cddmsl.registration  # noqa: F401
 from cddmsl.engine import checkpoints
+from cddmsl.engine.config import derive, read_config
 from cddmsl.engine.launch import choose_device
 from cddmsl.errors import InputError
 from cddmsl.models.precision import autocast
 from cddmsl.models.views import centre_square
+from cddmsl.paths import CONFIGS
+from cddmsl.prediction.drawing import draw
+from cddmsl.prediction.layout import Layout
+from cddmsl.prediction.pictures import Picture, to_bgr
+from cddmsl.prediction.results import Detections, Frame
+from cddmsl.prediction.saving import Saver
+from cddmsl.prediction.sources import Reader, several
+from cddmsl.prediction.summary import Summary
 from cddmsl.weights.files import Tensors
 
-
-class Detections(NamedTuple):
-    """Best first. `boxes` are `x1 y1 x2 y2` in the pixels of the picture as displayed, and `labels` are names."""
-
-    boxes: list[list[float]]
-    scores: list[float]
-    labels: list[str]
+_TRAINED_SCORE_THR = 0.3
 
 
 class Predictor:
-    """Builds the model from the checkpoint's plain settings. The config text in it is never executed."""
+    """Detects objects in paths, PIL images and arrays. Arrays are BGR, as in OpenCV, unless a call says `rgb=True`.
 
-    def __init__(self, checkpoint: str | Path, score_thr: float = 0.3, precision: str = "auto") -> None:
-        self.checkpoint = path = Path(checkpoint)
-        content = checkpoints.load_detector(path)
-        settings, pipeline = ConfigDict(content["meta"]["model"]), content["meta"]["test_pipeline"]
-        _require_registered_names(path, [settings, pipeline])
-        settings.update(objectives=None, train_cfg=None, precision=precision)
-        self.settings = settings
+    Args:
+        checkpoint: The model is built from its plain settings. The config text in it is never executed.
+        score_thr: The lowest score kept: by default 0.3 with a checkpoint, and the ready-made config's without.
+        classes: In place of a checkpoint, the names that the ready-made detector looks for.
+        pretrained: With `classes`, another OWL-ViT or OWLv2: its name on the hub, or its folder.
+        tiles: The most extra passes over parts of a picture, for small objects. 0 is none; by default as trained.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str | Path | None = None,
+        score_thr: float | None = None,
+        precision: str = "auto",
+        *,
+        classes: Sequence[str] | None = None,
+        pretrained: str | Path | None = None,
+        tiles: int | None = None,
+    ) -> None:
+        if (checkpoint is None) == (classes is None) or (checkpoint and pretrained):
+            raise InputError("Give either a checkpoint, or `classes` with an optional `pretrained`.")
+        if not 0 <= (score_thr or 0) <= 1:
+            raise InputError(f"score_thr is {score_thr}. Give a number between 0 and 1.")
         init_default_scope("mmdet")
-        self.model = MODELS.build(settings).to(choose_device()).eval()
-        Tensors.of(path, content).under("detector.").fill(self.model.detector)
-        self.model.detector.score_thr = score_thr
+        self.checkpoint = None if checkpoint is None else Path(checkpoint).expanduser()
+        if self.checkpoint:
+            self._load_checkpoint(self.checkpoint, precision)
+        else:
+            self._load_ready_made(classes, pretrained, precision)
         self.classes: tuple[str, ...] = self.model.classes
+        if score_thr is not None:
+            self.model.detector.score_thr = score_thr
+        if tiles is not None:
+            self.model.tiles = replace(self.model.tiles, most=tiles)
+
+    def _load_checkpoint(self, path: Path, precision: str) -> None:
+        content = checkpoints.load_detector(path)
+        settings, pipeline = content["meta"]["model"], content["meta"]["test_pipeline"]
+        _require_registered_names(path, [settings, pipeline])
+        self._build(settings, pipeline, precision, _TRAINED_SCORE_THR)
+        Tensors.of(path, content).under("detector.").fill(self.model.detector)
+
+    def _load_ready_made(self, classes: Sequence[str] | None, pretrained: str | Path | None, precision: str) -> None:
+        chosen = {"model.classes": classes} | ({"model.pretrained": str(pretrained)} if pretrained else {})
+        derive(cfg := read_config(CONFIGS / "_base_" / "ready_made.py", chosen))
+        self._build(cfg.model, cfg.test_dataloader.dataset.pipeline, precision, cfg.score_thr)
+        self.model.init_weights()
+
+    def _build(self, settings: Mapping, pipeline: Sequence[Mapping], precision: str, score_thr: float) -> None:
+        self.settings = ConfigDict({**settings, "objectives": None, "train_cfg": None, "precision": precision})
+        self.model = MODELS.build(self.settings).to(choose_device()).eval()
+        self.model.detector.score_thr = score_thr
         self._pipeline = Compose(pipeline[1:])  # The first step loads the file.
 
-    @torch.no_grad()
-    def __call__(self, image: np.ndarray) -> Detections:
-        """`image` is (H, W, 3) uint8 BGR."""
-        found = self.model.test_step(self._batch(image))[0].pred_instances
-        names = [self.classes[label] for label in found.labels.tolist()]
-        return Detections(found.bboxes.tolist(), found.scores.tolist(), names)
+    def __call__(self, picture: Picture, *, rgb: bool = False, exif: bool = True) -> Detections:
+        """The objects in one image file, PIL image or array."""
+        return self._detect(self._batch(to_bgr(picture, rgb, exif)))
+
+    def draw(self, picture: Picture, found: Detections, *, rgb: bool = False, exif: bool = True) -> Image.Image:
+        """A copy of `picture` with the boxes, names and scores."""
+        return draw(to_bgr(picture, rgb, exif), found, self.classes)
+
+    def stream(
+        self, inputs: Picture | Iterable[Picture], *, every: int = 1, rgb: bool = False, exif: bool = True
+    ) -> Iterator[tuple[Frame, Detections]]:
+        """Each picture of files, folders, videos, PIL images and arrays in turn, with its objects.
+
+        Of a video, frames 0, `every`, ... are taken. Bad files raise one `InputError` after the rest is done.
+        """
+        reader = Reader(every, rgb, exif)
+        yield from self.results(reader, several(inputs))
+        if reader.problems:
+            raise InputError(*sorted(reader.problems))
+
+    def save(
+        self,
+        inputs: str | Path | Iterable[str | Path],
+        out: str | Path,
+        *,
+        format: str = "json",
+        draw: bool = True,
+        every: int = 1,
+        exif: bool = True,
+    ) -> Summary:
+        """Do what `cddmsl predict` does with these files and folders. `format` is "json", "coco" or "yolo"."""
+        given = list(several(inputs))
+        if len(paths := [Path(path).expanduser() for path in given if isinstance(path, str | Path)]) < len(given):
+            raise InputError("`save` takes files and folders. For pictures in memory, use `stream` and `draw`.")
+        layout, reader = Layout(paths, Path(out).expanduser(), format, draw), Reader(every, exif=exif)
+        saver = Saver(layout, reader, self.classes)
+        saver.save(self.results(reader, layout.files))
+        return saver.summary
+
+    def results(self, reader: Reader, inputs: Iterable[Picture]) -> Generator[tuple[Frame, Detections], None, None]:
+        """As `stream`, but bad files are only noted in `reader`."""
+        with closing(reader.read(inputs, self._batch)) as batches:
+            for frame, batch in batches:
+                yield frame, self._detect(batch)
 
     @torch.no_grad()
     def embed(self, image: np.ndarray, boxes: Sequence[Sequence[float]] = ()) -> torch.Tensor:
@@ -68,9 +151,15 @@ class Predictor:
         return torch.cat(embeddings)
 
     def _batch(self, image: np.ndarray) -> dict:
-        return pseudo_collate(
-            [self._pipeline({"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]})]
-        )
+        packed = self._pipeline({"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]})
+        packed["data_samples"].set_metainfo({"original": image})  # Tiles are cut from it.
+        return pseudo_collate([packed])
+
+    @torch.no_grad()
+    def _detect(self, batch: dict) -> Detections:
+        found = self.model.test_step(batch)[0].pred_instances
+        names = [self.classes[label] for label in found.labels.tolist()]
+        return Detections(found.bboxes.tolist(), found.scores.tolist(), names)
 
 
 def _require_registered_names(path: Path, value: Any, key: str = "") -> None:

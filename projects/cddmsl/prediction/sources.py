@@ -1,0 +1,80 @@
+"""Finding images and videos, and decoding them ahead of the model."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from cddmsl.datasets.images import decode, list_images, walk
+from cddmsl.errors import InputError, collect_problems
+from cddmsl.prediction.pictures import Picture, to_bgr
+from cddmsl.prediction.results import Frame
+from cddmsl.prediction.threads import ahead, in_parallel
+from cddmsl.prediction.video import is_video, read_frames
+
+Prepared = TypeVar("Prepared")
+
+
+def several(inputs: Picture | Iterable[Picture]) -> Iterable[Picture]:
+    return [inputs] if isinstance(inputs, str | Path | Image.Image | np.ndarray) else inputs
+
+
+def find_files(inputs: Iterable[Path], problems: list[str], videos: bool = True) -> list[Path]:
+    """The given files, and what the given folders hold at any depth."""
+    files: list[Path] = []
+    for given in inputs:
+        with collect_problems(problems):
+            if not given.exists():
+                raise InputError(f"{given} does not exist. Check the path.")
+            if not (found := _in_folder(given, videos) if given.is_dir() else [given]):
+                raise InputError(f"{given} holds no image{' or video' if videos else ''}.")
+            files += found
+    return files
+
+
+def _in_folder(folder: Path, videos: bool) -> list[Path]:
+    films = [parent / name for parent, names in walk(folder) for name in names if is_video(name)] if videos else []
+    return sorted(list_images(folder) + films)
+
+
+class Reader:
+    """Turns inputs into frames. A bad input is added to `problems`, and the next one follows.
+
+    Args:
+        every: Take each video's frames 0, `every`, ...
+        rgb: Arrays are RGB, not BGR.
+        exif: Turn images and videos as their metadata says.
+    """
+
+    def __init__(self, every: int = 1, rgb: bool = False, exif: bool = True) -> None:
+        if not (isinstance(every, int) and every >= 1):
+            raise InputError(f"`every` is {every!r}. Give a whole number from 1.")
+        self.every, self.rgb, self.exif = every, rgb, exif
+        self.problems: list[str] = []
+
+    def read(
+        self, inputs: Iterable[Picture], prepare: Callable[[np.ndarray], Prepared]
+    ) -> Generator[tuple[Frame, Prepared], None, None]:
+        """Each frame in order, with what `prepare` made of its pixels. All the work is done in threads."""
+
+        def load(source: Frame | Path) -> tuple[Frame, Prepared] | None:
+            with collect_problems(self.problems):
+                frame = Frame(decode(source, self.exif), source) if isinstance(source, Path) else source
+                return frame, prepare(frame.pixels)
+            return None
+
+        return ahead(in_parallel(partial(load, source) for source in self._sources(inputs)))
+
+    def _sources(self, inputs: Iterable[Picture]) -> Iterator[Frame | Path]:
+        """Image files stay paths, because several can be decoded at once."""
+        for given in inputs:
+            if not isinstance(given, str | Path):
+                with collect_problems(self.problems):
+                    yield Frame(to_bgr(given, self.rgb, self.exif))
+                continue
+            for file in find_files([Path(given).expanduser()], self.problems):
+                with collect_problems(self.problems):
+                    yield from read_frames(file, self.every, self.exif) if is_video(file.name) else [file]
