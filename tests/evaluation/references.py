@@ -48,7 +48,7 @@ def jittered(records, classes, seed=0, noise=0.12):
 
 
 def matched(scenes, classes, protocol):
-    outcomes = [match(Truth("set", n, *one[:3]), *one[3:], PROTOCOLS[protocol]) for n, one in enumerate(scenes)]
+    outcomes = [match(Truth("set", n, *one[:3]), *one[3:], PROTOCOLS[protocol])[0] for n, one in enumerate(scenes)]
     objects = np.stack([np.bincount(one.labels[one.kinds == Kind.OBJECT], minlength=classes) for one in scenes])
     return Matches(protocol, "val", [f"class {k}" for k in range(classes)], "", objects, np.concatenate(outcomes))
 

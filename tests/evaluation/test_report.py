@@ -312,7 +312,7 @@ def test_out_is_a_folder(command):
     run = write_run("a", dict(comic=domain(5)))
     assert command(run, "--out", "new/tables")[0] == 0
     written = sorted(path.name for path in Path("new/tables").iterdir())
-    assert written == ["classes.csv", "domains.csv", "report.md", "report.tex"]
+    assert written == ["classes.csv", "domains.csv", "report.html", "report.md", "report.tex"]
     assert "report.md is a file" in command(run, "--out", "new/tables/report.md")[2]
 
 

@@ -15,9 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import cddmsl.registration  # noqa: F401
     from cddmsl.demo.experiment import run_demo
+    from cddmsl.engine.summary import command_line, print_scores
 
-    scores, checkpoint, picture = run_demo(args.out)
-    print("\nAP50 on drawn scenes:")
-    for look, role in (("clear", "labelled"), ("hazy", "unlabelled"), ("dusk", "never seen")):
-        print(f"  {look:<6}{scores[f'{look}/AP50']:5.1f}  ({role})")
-    print(f"Detections: {picture}\nNext: cddmsl predict {checkpoint} IMAGE --out results")
+    _, checkpoint, picture, page = run_demo(args.out)
+    print_scores(args.out, args.out)
+    print(f"Detections: {picture}")
+    print(f"Next: {command_line('predict', checkpoint, args.out / 'scenes' / 'dusk', '--out', 'results')}")
+    print(f"Open the report in a browser: {page.absolute().as_uri()}")

@@ -1,7 +1,11 @@
-"""Turn finished runs into the paper's tables: domains by method, AP50 per class, and stability.
+"""Turn finished runs into a report page and the paper's tables.
 
 Each run is a work folder that `cddmsl train` or `cddmsl test` has scored. The tables are printed as Markdown, and
-written as Markdown, CSV and LaTeX. Each score names its config and checkpoint.
+written as Markdown, CSV and LaTeX beside report.html. Given a run with unlabelled images and one without, the page
+says whether they helped.
+
+cddmsl report work_dirs/night work_dirs/night_source_only
+cddmsl report work_dirs/* --paper --out tables
 """
 
 import argparse
@@ -17,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from cddmsl.evaluation.report.building import build_tables
+    from cddmsl.evaluation.report.page import write_page
     from cddmsl.evaluation.report.published import published_beside
     from cddmsl.evaluation.report.results import load_results
     from cddmsl.evaluation.report.writing import markdown, write_report
@@ -25,8 +30,10 @@ def run(args: argparse.Namespace) -> None:
     published = published_beside(results) if args.paper else []
     tables = build_tables(results + published)
     write_report(tables, args.out)
+    page = write_page(results + published, tables, args.out)
     # Markdown shows a character reference as the character, so a terminal that lacks one loses nothing.
     encoding = sys.stdout.encoding or "utf-8"
     print(markdown(tables).encode(encoding, "xmlcharrefreplace").decode(encoding), end="")
     if args.paper and not published:
         print("The paper's figures are left out: no full run has its training domains and test sets.", file=sys.stderr)
+    print(f"Report: {page}", file=sys.stderr)  # Standard output is the Markdown alone.

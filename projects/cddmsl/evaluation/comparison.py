@@ -2,11 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from cddmsl.errors import InputError
 from cddmsl.evaluation.matches import Matches, load_matches
-from cddmsl.evaluation.scores import score
+from cddmsl.evaluation.scores import RESAMPLES, interval, score
 from cddmsl.evaluation.tables import difference_table
+
+# Resamples of a handful of images are so alike that their interval would pass chance off as a result.
+FEWEST_IMAGES = 20
+
+
+class Change(NamedTuple):
+    """Mean AP50 of two runs on the same images, and the paired interval of `after - before` if there are enough."""
+
+    before: float
+    after: float
+    interval: list[float] | None
+
+
+def paired_change(before: Matches, after: Matches) -> Change:
+    resamples = RESAMPLES if len(after.objects) >= FEWEST_IMAGES else 0
+    first, second = (score(matches, resamples, only_ap50=True).means["AP50"] for matches in (before, after))
+    return Change(float(first[0]), float(second[0]), interval(second - first))
 
 
 def compare_runs(run_a: Path, run_b: Path, domains: Sequence[str] | None = None) -> str:
@@ -20,10 +38,10 @@ def compare_runs(run_a: Path, run_b: Path, domains: Sequence[str] | None = None)
             "compared: choose one, or run `cddmsl test` on the missing one."
         )
     if problems := [
-        f"domain {name!r}: {run_a} and {run_b} were scored {mismatch}. Test both checkpoints with the same config, "
+        f"domain {name!r}: {run_a} and {run_b} were scored {how}. Test both checkpoints with the same config, "
         "or leave this domain out with --domains."
         for name in chosen
-        if (mismatch := _mismatch(first[name], second[name]))
+        if (how := mismatch(first[name], second[name]))
     ]:
         raise InputError(*problems)
     parts = [f"A: {run_a}\nB: {run_b}"]
@@ -33,7 +51,8 @@ def compare_runs(run_a: Path, run_b: Path, domains: Sequence[str] | None = None)
     return "\n\n".join(parts)
 
 
-def _mismatch(a: Matches, b: Matches) -> str | None:
+def mismatch(a: Matches, b: Matches) -> str | None:
+    """How the two were scored differently, in words that follow "scored"; None if they can be paired."""
     if a.protocol != b.protocol:
         return f"under different protocols ({a.protocol} and {b.protocol})"
     if set(a.classes) != set(b.classes):

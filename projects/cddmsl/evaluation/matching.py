@@ -22,8 +22,21 @@ class Truth(NamedTuple):
     kinds: np.ndarray
 
 
-def match(truth: Truth, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """Return an `OUTCOME` for each detection that counts, ordered by label and then by falling score.
+class Matched(NamedTuple):
+    """One image's result.
+
+    Attributes:
+        outcomes, boxes: (D,) and (D, 4), of each detection that counts, ordered by label and then by falling score.
+        found_at: (G,) the score of the detection that hit each true box at the first threshold, or minus infinity.
+    """
+
+    outcomes: np.ndarray
+    boxes: np.ndarray
+    found_at: np.ndarray
+
+
+def match(truth: Truth, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, protocol: Protocol) -> Matched:
+    """Give each object to the detection with the highest score that overlaps it enough.
 
     Args:
         boxes: (D, 4), in the frame of `truth`. D may be 0.
@@ -54,17 +67,20 @@ def match(truth: Truth, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarra
 
     # Greedy matching is sequential, but few pairs are left, and a bit mask settles every threshold in one step.
     hit, excused, taken = [0] * len(order), [0] * len(order), [0] * len(truth.boxes)
+    found_at = np.full(len(truth.boxes), -np.inf, np.float32)
     columns = (detection, target, reached, kind == Kind.OBJECT)
     for found, box, bits, is_object in zip(*(column[pairs].tolist() for column in columns), strict=True):
         if is_object:
             won = bits & ~(hit[found] | taken[box])
             hit[found] |= won
             taken[box] |= won
+            if won & 1:
+                found_at[box] = scores[order[found]]
         else:
             excused[found] |= bits
     outcomes["hit"], outcomes["excused"] = hit, excused
     outcomes["excused"] &= ~outcomes["hit"]
-    return outcomes
+    return Matched(outcomes, boxes[order], found_at)
 
 
 def _overlap(found: np.ndarray, true: np.ndarray, is_crowd: np.ndarray) -> np.ndarray:

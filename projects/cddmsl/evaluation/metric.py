@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from mmdet.registry import METRICS
@@ -14,20 +14,16 @@ from mmengine.logging import print_log
 
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
+from cddmsl.evaluation import failures
+from cddmsl.evaluation.failures import FailuresFile, Tested, find_failures
 from cddmsl.evaluation.matches import Matches, save_matches
 from cddmsl.evaluation.matching import Truth, match
 from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.report.results import FILE_NAME, VERSION
 from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
+from cddmsl.evaluation.structs import save_struct
 from cddmsl.evaluation.tables import score_table
 from cddmsl.paths import written_whole
-
-
-class _MatchedImage(NamedTuple):
-    domain: str
-    image: int
-    objects: np.ndarray
-    outcomes: np.ndarray
 
 
 @METRICS.register_module()
@@ -35,7 +31,7 @@ class DomainMetric(BaseMetric):
     """Returns `<domain>/AP50` in percent, and `<domain>/AP` for domains under the COCO protocol.
 
     Args:
-        out_dir: where to write `metrics.json` and `matches.npz`; None writes nothing.
+        out_dir: where to write `metrics.json`, `matches.npz` and `failures.json`; None writes nothing.
         resamples: bootstrap resamples of the images; 0 gives no intervals.
         seed: seeds those resamples.
         run: plain values that say what was tested, kept under `run` in each domain for `cddmsl report`.
@@ -64,9 +60,9 @@ class DomainMetric(BaseMetric):
             found = sample["pred_instances"]
             boxes, scores = (found[key].detach().float().cpu().numpy() for key in ("bboxes", "scores"))
             scored, labels = np.nonzero(found["labels"].cpu().numpy()[:, None] == np.array(domain["labels"]))
-            outcomes = match(truth, boxes[scored], scores[scored], labels, PROTOCOLS[domain["protocol"]])
-            objects = np.bincount(truth.labels[truth.kinds == Kind.OBJECT], minlength=len(domain["labels"]))
-            self.results.append(_MatchedImage(truth.domain, truth.image, objects.astype(np.int32), outcomes))
+            matched = match(truth, boxes[scored], scores[scored], labels, PROTOCOLS[domain["protocol"]])
+            height, width = map(int, sample["ori_shape"])
+            self.results.append(Tested(sample.get("img_path", ""), (width, height), truth, matched))
 
     def evaluate(self, size: int) -> dict[str, float]:
         """Unlike the stock method, this needs no shared folder and no particular order of images among processes."""
@@ -76,8 +72,10 @@ class DomainMetric(BaseMetric):
         broadcast_object_list(metrics)
         return metrics[0]
 
-    def compute_metrics(self, results: list[_MatchedImage]) -> dict[str, float]:
-        matches = {name: _assemble(name, domain, results) for name, domain in self.dataset_meta["domains"].items()}
+    def compute_metrics(self, results: list[Tested]) -> dict[str, float]:
+        described = self.dataset_meta["domains"]
+        images = {name: _in_order(name, domain["images"], results) for name, domain in described.items()}
+        matches = {name: _assemble(domain, images[name]) for name, domain in described.items()}
         flat: dict[str, float] = {}
         report = {}
         for name, domain in matches.items():
@@ -87,6 +85,8 @@ class DomainMetric(BaseMetric):
             report[name] = self._report(name, domain, scores)
         if self.out_dir is not None:
             save_matches(Path(self.out_dir), matches)
+            found = {name: find_failures(images[name], domain.classes) for name, domain in matches.items()}
+            save_struct(Path(self.out_dir, failures.FILE_NAME), FailuresFile(1, found))
             with written_whole(Path(self.out_dir) / FILE_NAME) as partial:
                 partial.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", encoding="utf-8")
         return flat
@@ -109,20 +109,26 @@ class DomainMetric(BaseMetric):
         }
 
 
-def _assemble(name: str, domain: Mapping[str, Any], results: Sequence[_MatchedImage]) -> Matches:
+def _in_order(name: str, count: int, results: Sequence[Tested]) -> list[Tested]:
     # Samplers repeat images to give each process as many; keying by position counts each image once.
-    by_position = {result.image: result for result in results if result.domain == name}
-    if len(by_position) != domain["images"]:
+    by_position = {result.truth.image: result for result in results if result.truth.domain == name}
+    if len(by_position) != count:
         raise InputError(
-            f"Only {len(by_position)} of the {domain['images']} images of domain {name!r} were tested. Use "
+            f"Only {len(by_position)} of the {count} images of domain {name!r} were tested. Use "
             "DefaultSampler without `drop_last` or `num_batch_per_epoch`; the data set's `limit` tests fewer images."
         )
-    images = [by_position[position] for position in range(domain["images"])]
+    return [by_position[position] for position in range(count)]
+
+
+def _assemble(domain: Mapping[str, Any], images: Sequence[Tested]) -> Matches:
+    objects = np.zeros((len(images), len(domain["classes"])), np.int32)
+    for row, image in zip(objects, images, strict=True):
+        row[:] = np.bincount(image.truth.labels[image.truth.kinds == Kind.OBJECT], minlength=len(row))
     return Matches(
         domain["protocol"],
         domain["split"],
         list(domain["classes"]),
         domain["fingerprint"],
-        objects=np.stack([image.objects for image in images]),
-        outcomes=np.concatenate([image.outcomes for image in images]),
+        objects=objects,
+        outcomes=np.concatenate([image.matched.outcomes for image in images]),
     )

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.protocols import PROTOCOLS
 
+RECALLS = np.linspace(0, 1, 101)
 _BLOCK = 32  # Resamples computed together: enough to fill vector registers, few enough to stay in the cache.
 
 
@@ -23,17 +24,29 @@ def draw_counts(images: int, resamples: int, seed: int) -> np.ndarray:
     return counts
 
 
-def average_precisions(matches: Matches, counts: np.ndarray) -> np.ndarray:
+def precision_curves(matches: Matches) -> dict[str, np.ndarray]:
+    """For each class that has an object, the best precision at each of `RECALLS` or beyond, at IoU 0.5."""
+    curves = {}
+    for label, (name, objects) in enumerate(zip(matches.classes, matches.objects.sum(axis=0), strict=True)):
+        if objects:
+            ranked = _ranked(matches, label)
+            found = (ranked["hit"][ranked["excused"] & 1 == 0] & 1).cumsum()
+            precision = np.append(found / np.arange(1, len(found) + 1), 0)
+            curves[name] = _best_from_here(precision[None])[0, np.searchsorted(found / objects, RECALLS)]
+    return curves
+
+
+def average_precisions(matches: Matches, counts: np.ndarray, only_ap50: bool = False) -> np.ndarray:
     """(S, classes, thresholds) AP in [0, 1] for `counts` (S, images); NaN where a class has no object."""
     protocol = PROTOCOLS[matches.protocol]
+    levels = 1 if only_ap50 else len(protocol.thresholds)
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(counts), _BLOCK)]
     columns = [np.ascontiguousarray(counts[block].T, np.float32) for block in blocks]
     objects = np.concatenate([column.T @ matches.objects.astype(np.float64) for column in columns])
-    result = np.zeros((*objects.shape, len(protocol.thresholds)))
+    result = np.zeros((*objects.shape, levels))
     for label in range(len(matches.classes)):
-        ranked = matches.outcomes[matches.outcomes["label"] == label]
-        ranked = ranked[np.argsort(-ranked["score"], kind="stable")]
-        for level in range(len(protocol.thresholds)):
+        ranked = _ranked(matches, label)
+        for level in range(levels):
             counted = ranked["excused"] & (1 << level) == 0
             images, hits = ranked["image"][counted], np.flatnonzero(ranked["hit"][counted] & (1 << level))
             if not len(hits):
@@ -50,6 +63,11 @@ def average_precisions(matches: Matches, counts: np.ndarray) -> np.ndarray:
                 result[block, label, level] = _summarise(found, tried, total, protocol.recall_points)
     result[objects == 0] = np.nan
     return result
+
+
+def _ranked(matches: Matches, label: int) -> np.ndarray:
+    outcomes = matches.outcomes[matches.outcomes["label"] == label]
+    return outcomes[np.argsort(-outcomes["score"], kind="stable")]
 
 
 def _summarise(found: np.ndarray, tried: np.ndarray, total: np.ndarray, recall_points: int | None) -> np.ndarray:

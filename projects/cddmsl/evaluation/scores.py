@@ -23,9 +23,9 @@ class Scores(NamedTuple):
     classes: dict[str, np.ndarray]
 
 
-def score(matches: Matches, resamples: int = RESAMPLES, seed: int = 0) -> Scores:
+def score(matches: Matches, resamples: int = RESAMPLES, seed: int = 0, only_ap50: bool = False) -> Scores:
     """The draws depend only on the seed and the number of images, so the scores of two runs are paired."""
-    per_class = 100 * average_precisions(matches, draw_counts(len(matches.objects), resamples, seed))
+    per_class = 100 * average_precisions(matches, draw_counts(len(matches.objects), resamples, seed), only_ap50)
     present = ~np.isnan(per_class[:, :, 0])
     with np.errstate(invalid="ignore"):  # A resample of a tiny set may hold no object at all.
         per_threshold = np.nansum(per_class, axis=1) / present.sum(axis=1, keepdims=True)

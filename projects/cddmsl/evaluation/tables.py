@@ -49,4 +49,6 @@ def _render(domain: str, matches: Matches, rows: Sequence[Sequence[str]], footer
 
 def printable(text: str) -> str:
     """Spell out line breaks and terminal codes, which a name from a label file may hold."""
+    if text.isprintable():  # The page passes whole pictures through here.
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

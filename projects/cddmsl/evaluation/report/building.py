@@ -71,7 +71,7 @@ class _Builder:
     """Gives each run and benchmark one label, which holds across all tables."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        measured = dict.fromkeys(result.run for result in results if not result.run.published)
+        measured = dict.fromkeys(result.run.trained for result in results if not result.run.published)
         self.numbers = {run: str(number) for number, run in enumerate(measured, 1)}
         variants: dict[str, list[Benchmark]] = {}
         for benchmark in dict.fromkeys(result.benchmark for result in results):
@@ -150,17 +150,18 @@ class _Builder:
         """The cells under `_RUN_HEADER`."""
         flags = [flag for flag, holds in (("paper", run.published), ("trial", run.trial)) if holds]
         flags += ["target labels"] if run.oracle else []
+        flags += ["start"] if run.untrained else []
         return [
             " + ".join(run.labelled) or "not recorded",
             " + ".join(run.unlabelled) or ("none" if run.labelled else "not recorded"),
             f"{run.method} ({', '.join(flags)})" if flags else run.method,
-            self.numbers.get(run, "paper"),
+            self.numbers.get(run.trained, "paper"),
         ]
 
     def _record(self, result: Result) -> Record:
         run, benchmark = result.run, result.benchmark
         return {
-            "run": self.numbers.get(run, "paper"),
+            "run": self.numbers.get(run.trained, "paper"),
             "method": run.method,
             "labelled": " + ".join(run.labelled),
             "unlabelled": " + ".join(run.unlabelled),
@@ -168,7 +169,7 @@ class _Builder:
             "trial": run.trial,
             "folder": run.folder,
             "config": run.config,
-            "checkpoint": run.checkpoint,
+            "checkpoint": None if run.untrained else run.checkpoint,
             "domain": self.columns[benchmark],
             "role": result.role,
             "protocol": benchmark.protocol,
@@ -177,6 +178,7 @@ class _Builder:
             "classes": "; ".join(sorted(benchmark.classes)),
             "path": result.path,
             "remark": result.remark,
+            "start": run.untrained,
         }
 
     def _notes(self, results: list[Result]) -> list[str]:
@@ -186,6 +188,8 @@ class _Builder:
             notes.append("Target labels: an oracle, trained with labels that the other methods may not read.")
         if any(run.trial for run in runs):
             notes.append("Trial: a few steps that check the setup. Its scores say nothing about the method.")
+        if any(run.untrained for run in runs):
+            notes.append("Start: the run's detector before its first step.")
         for benchmark, column in self.columns.items():
             if scored := [result for result in results if result.benchmark == benchmark]:
                 paths = ", ".join(dict.fromkeys(result.path for result in scored if result.path)) or "the paper"

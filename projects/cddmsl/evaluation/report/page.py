@@ -1,19 +1,108 @@
-"""The report as one HTML file."""
+"""The report as one HTML file, which needs no script and asks the network for nothing."""
 
-from pathlib import Path
-from typing import Any
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
 
-from cddmsl.evaluation.report.building import build_tables
-from cddmsl.evaluation.report.results import FILE_NAME, load_results
-from cddmsl.evaluation.report.writing import markdown
+from cddmsl.evaluation.failures import SIZE_LIMITS
+from cddmsl.evaluation.protocols import PROTOCOLS
+from cddmsl.evaluation.report import answers, charts, pictures, results
+from cddmsl.evaluation.report.building import Number, Table
+from cddmsl.evaluation.report.folders import Folder, open_folder, open_folders
+from cddmsl.evaluation.report.results import Result, Run, load_results
+from cddmsl.evaluation.structs import save_struct
+from cddmsl.evaluation.tables import printable
+from cddmsl.paths import written_whole
+
+if TYPE_CHECKING:
+    from mmengine import Config
+
+FILE_NAME = "report.html"
+_MOST_DETAILED = 12  # Pairs of a run and a test domain that get curves, class tables and pictures.
 
 
-def write_run_page(cfg: Any, work_dir: Path) -> Path:
-    """Write the page of the training or test that has just finished with the derived config `cfg`."""
-    results = load_results([work_dir]) if (work_dir / FILE_NAME).exists() else []
-    template = Environment(loader=PackageLoader(__package__), autoescape=True).get_template("page.html")
-    page = work_dir / "report.html"
-    page.write_text(template.render(text=markdown(build_tables(results))), encoding="utf-8")
-    return page
+def write_run_page(cfg: "Config", work_dir: Path) -> Path:
+    """Write the page of the training or test that has just finished with the derived config `cfg`.
+
+    Its pictures and captions are also kept in the work folder, where `cddmsl report` finds them.
+    """
+    from cddmsl.evaluation.report.picturing import make_pictures  # Imports torch, which `cddmsl report` does without.
+
+    places = [place for place in (work_dir, work_dir / results.START) if (place / results.FILE_NAME).exists()]
+    scored = load_results(places[:1])
+    untested = Run(cfg.get("method") or work_dir.resolve().name, folder=str(work_dir))
+    folder = open_folder(scored[0].run.trained if scored else untested, scored)
+    folder.pictures = make_pictures(cfg, folder)
+    save_struct(folder.path / pictures.FILE_NAME, folder.pictures)
+    return _write([folder], [], work_dir / FILE_NAME)
+
+
+def write_page(scored: Sequence[Result], tables: Sequence[Table], out: Path) -> Path:
+    """Write the page of one run or several into the folder `out`. It shows those of `tables` that compare runs."""
+    rows = {result.run.trained for result in scored}
+    return _write(open_folders(scored), [t for t in tables if t.kind != "classes" and len(rows) > 1], out / FILE_NAME)
+
+
+def _write(folders: Sequence[Folder], tables: Sequence[Table], file: Path) -> Path:
+    # The runs with unlabelled images are what the page is about, so they come first and are detailed first.
+    adapted = [folder for folder in folders if folder.run.unlabelled]
+    ordered = adapted + [folder for folder in folders if not folder.run.unlabelled]
+    pairs = [(folder.number, domain) for folder in ordered for domain in folder.final or [None]][:_MOST_DETAILED]
+    benchmarks: dict[Any, list[tuple[Folder, Result]]] = {}
+    for folder in folders:
+        for result in (*folder.start.values(), *folder.final.values()):
+            benchmarks.setdefault(result.benchmark, []).append((folder, result))
+    text = _template().render(
+        folders=ordered,
+        answered=[(folder, answers.answer(folder, folders)) for folder in adapted or folders],
+        detailed=pairs,
+        benchmarks=benchmarks,
+        tables=tables,
+        several=len(folders) > 1,
+    )
+    with written_whole(file) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+    return file
+
+
+def _shown(value: Any) -> Any:
+    """Names can hold control characters, and bytes of file names that UTF-8 cannot carry."""
+    plain = isinstance(value, str | PurePath) and not isinstance(value, Markup)
+    return printable(str(value)) if plain else value
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    style = (files(__package__) / "templates" / "page.css").read_text(encoding="utf-8")
+    environment.globals.update(
+        style=Markup(style),
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        answers=answers,
+        charts=charts,
+        protocols=PROTOCOLS,
+        size_limits=SIZE_LIMITS,
+    )
+    environment.filters.update(
+        points=lambda value: str(Number(value)),
+        signed=lambda value: f"{round(value, 1) + 0.0:+.1f}",
+        thousands="{:,}".format,
+        share="{:.0%}".format,
+        file_name=lambda path: PurePath(path).name,
+    )
+    environment.tests["figure"] = lambda cell: not isinstance(cell, str)
+    return environment.get_template("page.html")

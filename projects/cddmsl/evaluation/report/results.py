@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +11,7 @@ import msgspec
 from cddmsl.errors import InputError, collect_problems
 
 FILE_NAME = "metrics.json"
+START = "start"  # The folder, in a work folder, of the scores before the first step.
 VERSION = 1
 
 Role = Literal["labelled", "adaptation", "unseen", "unknown"]
@@ -23,6 +24,7 @@ class Run(msgspec.Struct, frozen=True):
     Attributes:
         labelled, unlabelled: sorted names. Both are empty if the file does not say what the run was trained on.
         folder: None for the paper's systems.
+        untrained: the same run before its first step.
     """
 
     method: str = ""
@@ -32,10 +34,15 @@ class Run(msgspec.Struct, frozen=True):
     checkpoint: str | None = None
     trial: bool = False
     folder: str | None = None
+    untrained: bool = False
 
     @property
     def published(self) -> bool:
         return self.folder is None
+
+    @property
+    def trained(self) -> "Run":
+        return msgspec.structs.replace(self, untrained=False)
 
     @property
     def oracle(self) -> bool:
@@ -55,10 +62,11 @@ class Benchmark:
 
 @dataclass(frozen=True)
 class Score:
-    """AP50 in percent."""
+    """AP50 in percent. A measured class also has its number of objects."""
 
     value: float
     interval: tuple[float, float] | None = None
+    objects: int | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,8 @@ class Result:
     @property
     def role(self) -> Role:
         """What training saw of the test domain, as far as names tell."""
+        if self.run.untrained:
+            return "unseen"
         if self.benchmark.domain in self.run.labelled:
             return "labelled"
         if self.benchmark.domain in self.run.unlabelled:
@@ -85,6 +95,7 @@ class Result:
 class _Class(msgspec.Struct):
     AP50: _Percent
     interval: tuple[_Percent, _Percent] | None
+    objects: int
 
 
 class _Domain(msgspec.Struct):
@@ -105,7 +116,10 @@ class _Domain(msgspec.Struct):
 
 
 def load_results(runs: Iterable[Path]) -> list[Result]:
-    """Read runs, each given as its work folder or its metrics file. One that is named twice counts once."""
+    """Read runs, each given as its work folder or its metrics file. One that is named twice counts once.
+
+    A run's scores before training, where it has them on the same benchmarks, come before its final ones.
+    """
     files: dict[Path, Path] = {}
     for run in runs:
         file = run if run.is_file() or run.name == FILE_NAME else run / FILE_NAME
@@ -114,10 +128,27 @@ def load_results(runs: Iterable[Path]) -> list[Result]:
     problems: list[str] = []
     for file in files.values():
         with collect_problems(problems):
-            results += [_result(file, name, domain) for name, domain in _read(file).items()]
+            final = _results(file)
+            results += _before_training(file, final) + final
     if problems:
         raise InputError(*problems)
     return results
+
+
+def _results(file: Path) -> list[Result]:
+    return [_result(file, name, domain) for name, domain in _read(file).items()]
+
+
+def _before_training(file: Path, final: list[Result]) -> list[Result]:
+    start = file.parent / START / FILE_NAME
+    if file.name != FILE_NAME or not start.exists():
+        return []
+    runs = {result.benchmark: msgspec.structs.replace(result.run, untrained=True) for result in final}
+    return [
+        replace(result, run=runs[result.benchmark], remark=f"from {result.run.checkpoint or 'the pretrained weights'}")
+        for result in _results(start)
+        if result.benchmark in runs
+    ]
 
 
 def _read(file: Path) -> dict[str, _Domain]:
@@ -148,11 +179,12 @@ def _result(file: Path, name: str, domain: _Domain) -> Result:
         labelled=tuple(sorted(recorded.labelled)),
         unlabelled=tuple(sorted(recorded.unlabelled)),
         folder=str(folder),
+        untrained=False,
     )
     return Result(
         run,
         Benchmark(name, domain.protocol, domain.split, domain.images, frozenset(domain.classes)),
         Score(domain.AP50, domain.intervals.get("AP50")),
-        {label: Score(score.AP50, score.interval) for label, score in domain.per_class.items()},
+        {label: Score(score.AP50, score.interval, score.objects) for label, score in domain.per_class.items()},
         domain.path,
     )

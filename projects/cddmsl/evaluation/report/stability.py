@@ -29,11 +29,11 @@ class Stability:
 
 
 def stabilities(results: Sequence[Result]) -> list[Stability]:
-    """Trials, oracles and source-only runs take no part, and the paper's figures never mix with measured ones."""
+    """Trials, oracles, untrained and source-only runs take no part. The paper's figures never mix with others."""
     comparable = defaultdict(list)
     for result in results:
         run = result.run
-        if run.unlabelled and not (run.trial or run.oracle):
+        if run.unlabelled and not (run.trial or run.oracle or run.untrained):
             comparable[run.labelled, run.method, run.published, result.benchmark].append(result)
     found = []
     for group in comparable.values():
