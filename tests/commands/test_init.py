@@ -193,7 +193,7 @@ def test_nothing_is_overwritten(tmp_path, capsys):
     assert "runtime.py was edited" in capsys.readouterr().err
 
 
-def test_odd_names_stay_text(tmp_path, capsys):
+def test_odd_names_stay_text(data, tmp_path, capsys):
     folder = tmp_path / "".join(ODD)
     labelled = layouts.write_coco(folder, layouts.pictures(16, ODD, seed=4))
     test_set = layouts.write_coco(folder / "x=y", layouts.pictures(4, ODD, seed=5), "val")
@@ -204,8 +204,12 @@ def test_odd_names_stay_text(tmp_path, capsys):
     assert cfg.model.descriptions == {name: f"{name}!" for name in ODD}
     assert list(scored(cfg)) == [folder.name, *ODD]
     assert shlex.split(capsys.readouterr().out.split("\n\n  ")[1]) == ["cddmsl", "train", str(out)]
-    VerbatimConfig.of(cfg).dump(tmp_path / "dumped.py")
-    assert Config.fromfile(tmp_path / "dumped.py").to_dict() == cfg.to_dict()
+
+    assert tiny.command("train", out, "--work-dir", "work") == 0
+    stored = torch.load("work/detector.pth", weights_only=True)["meta"]["cfg"]
+    for dumped in (Config.fromfile(Path("work", out.name)), Config.fromstring(stored, ".py")):
+        assert (dumped.model.classes, dumped.model.descriptions) == (cfg.model.classes, cfg.model.descriptions)
+        assert scored(dumped) == scored(cfg)
 
 
 texts = st.lists(
