@@ -57,3 +57,23 @@ def test_embeddings_are_cached_until_a_picture_or_the_encoder_changes(data, tmp_
     assert (second != first).any(1).tolist() == [False, True, False]
     model.detector.backbone.attnpool.c_proj.bias.data += 1
     torch.testing.assert_close(embeddings.embed_images(model, images, 0), second + 1)
+
+
+def test_runs_share_a_mapper_until_its_settings_or_captions_change(data, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def trains_a_mapper(name, **options):
+        options |= {"score_start": False, "train_cfg.burn_in_iters": 0, "train_cfg.max_iters": 1}
+        assert tiny.command("train", tiny.ART, "--work-dir", tmp_path / name, options=options) == 0
+        assert capsys.readouterr().out.count("Test domain voc") == 1
+        return (tmp_path / name / "mapper").exists()
+
+    assert trains_a_mapper("first")
+    assert not trains_a_mapper("second")
+    for file in ("mapper.pth", "iter_1.pth"):
+        first, second = (torch.load(tmp_path / name / file)["state_dict"] for name in ("first", "second"))
+        torch.testing.assert_close(first, second, rtol=0, atol=0)
+    next(tmp_path.glob("cache/cddmsl/mappers/*")).write_bytes(b"damaged")
+    assert trains_a_mapper("damaged")
+    assert trains_a_mapper("longer", **{"mapper.train_cfg.max_iters": 4})
+    assert trains_a_mapper("labels", **{"mapper.captions.path": "labels"})

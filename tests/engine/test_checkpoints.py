@@ -1,3 +1,4 @@
+import shlex
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 
 import tiny
+from cddmsl.cli.main import main
 from cddmsl.datasets.names import PRESETS
 from cddmsl.engine import checkpoints
 from cddmsl.evaluation.metric import DomainMetric
@@ -68,6 +70,16 @@ def test_a_new_run_replaces_a_trial_but_no_other_run(flags, data, tmp_path, caps
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--trial") == 1
     assert "--resume" in capsys.readouterr().err
     assert (tmp_path / "iter_4.pth").read_bytes() == kept
+
+
+def test_an_interrupted_run_is_refused_with_the_command_that_finishes_it(data, trained, tmp_path, capsys):
+    (work := tmp_path / "it's $HOME").mkdir()
+    shutil.copy(trained / "iter_1.pth", work)
+    assert tiny.command("train", tiny.CITY, "--work-dir", work) == 1
+    [advice] = [line for line in capsys.readouterr().err.splitlines() if "type: cddmsl" in line]
+    assert main(shlex.split(advice.partition("type: cddmsl")[2])) == 0
+    assert [step["step"] for step in tiny.logged_steps(work) if "loss" in step] == [2, 3, 4]
+    assert not (work / "start").exists()
 
 
 def test_a_failed_save_loses_nothing(data, tmp_path, monkeypatch, capsys):

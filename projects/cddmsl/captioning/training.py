@@ -1,13 +1,19 @@
 """Mapper pre-training as a runner job, set up from a detector config's `mapper` section."""
 
+import copy
+import hashlib
+import json
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from mmdet.registry import MODELS
 from mmengine import Config, dist
-from mmengine.logging import print_log
+from mmengine.logging import MessageHub, MMLogger, print_log
 from mmengine.registry import init_default_scope
+from mmengine.visualization import Visualizer
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -21,9 +27,11 @@ from cddmsl.datasets.sets import load_training_sets
 from cddmsl.engine import checkpoints, preflight
 from cddmsl.engine.launch import choose_device
 from cddmsl.engine.runner import StepRunner
+from cddmsl.engine.terminal import take_over
 from cddmsl.engine.trial import STEPS_PER_STAGE, TEST_IMAGES
 from cddmsl.errors import InputError
-from cddmsl.paths import data_path
+from cddmsl.models.precision import compute_type
+from cddmsl.paths import cache_folder, data_path
 from cddmsl.weights import clipcap
 from cddmsl.weights.files import fingerprint
 
@@ -49,13 +57,19 @@ class CaptionDataset(Dataset):
         return {"embedding": self.embeddings[row], "caption": text}
 
 
-def train_mapper(cfg: Config, out: Path, resume: bool = False) -> dict[str, float]:
-    """Train the mapper of a derived detector config and save it as `out`. Returns the held-out losses."""
+def provide_mapper(cfg: Config, out: Path) -> None:
+    """Give a run its own mapper: one that any earlier run trained on the same inputs, or else a new one."""
+    trial = bool(cfg.get("trial"))
+    train_mapper(cfg, out, resume=not trial, cache=None if trial else cache_folder() / "mappers")
+
+
+def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | None = None) -> None:
+    """Train the mapper of a derived detector config and save it as `out`, by way of the folder `cache` if given."""
     if absent := preflight.missing_encoder(cfg) + preflight.missing_captions(cfg):
         raise InputError(*absent)
     init_default_scope("mmdet")
     train, held_out, absent_images = _captions(cfg)
-    job = cfg.mapper
+    job = copy.deepcopy(cfg.mapper)
     if cfg.get("trial"):
         train, held_out = (dict(list(part.items())[:TEST_IMAGES]) for part in (train, held_out))
         job.train_cfg.max_iters, job.train_dataloader.batch_size = STEPS_PER_STAGE, dist.get_world_size()
@@ -66,35 +80,81 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False) -> dict[str, floa
     )
     embeddings, encoder = _embeddings(cfg, [*train, *held_out])
     size = {"embed_dim": embeddings.shape[1], "width": cfg.model.v2l.get("width", 768)}
-    settings = {
+    precision = cfg.model.get("precision", "auto")
+    recipe = {
         **{key: value for key, value in job.items() if key != "captions"},
-        "model": {**job.model, **size, "precision": cfg.model.get("precision", "auto")},
+        "model": {**job.model, **size, "precision": precision},
+        "randomness": cfg.randomness,
+        "encoder": encoder,
+    }
+    inputs = [recipe, str(compute_type(precision, choose_device())), [*train.values()], [*held_out.values()]]
+    cached = cache and cache / f"{_digest(inputs, embeddings)}.pth"
+    if cached and _copied(cached, out):
+        print_log(f"The mapper is a copy of {cached}, which an earlier run trained in the same way.", "current")
+        return
+
+    settings = {
         "work_dir": str(out.with_suffix("")),
         "default_hooks": {name: cfg.default_hooks[name] for name in ("logger", "checkpoint")},
-        **{key: cfg[key] for key in ("default_scope", "env_cfg", "randomness", "log_processor", "log_level")},
+        **{key: cfg[key] for key in ("default_scope", "env_cfg", "log_processor", "log_level")},
+        **{key: cfg.get(key) for key in ("trial", "resume_command")},
         "launcher": cfg.get("launcher", "none"),
-        "trial": cfg.get("trial"),
         "resume": resume,
-        "encoder": encoder,
         "experiment_name": "mapper",
     }
-    runner = MapperRunner.from_cfg(Config(settings))
+    runner = MapperRunner.from_cfg(Config(recipe | settings))
     runner.set_dataset(CaptionDataset(train, embeddings[: len(train)]))
-    runner.refuse_to_overwrite()
+    runner.claim_work_folder()
     runner.train()
     losses = held_out_losses(runner.bare_model, CaptionDataset(held_out, embeddings[len(train) :]))
     if dist.is_main_process():
         meta = {"encoder": encoder, "language_model": runner.bare_model.language_model, **losses}
-        checkpoints.save(out, clipcap.published_names(runner.bare_model.mapper), meta)
+        tensors = clipcap.published_names(runner.bare_model.mapper)
+        checkpoints.save(out, tensors, meta)
+        if cached:
+            with suppress(InputError):  # The cache is optional.
+                checkpoints.save(cached, tensors, meta)
     dist.barrier()
     runner.logger.info(
         f"Loss on held-out captions: {losses['right_image']:.3f} with the right image, {losses['wrong_image']:.3f} "
         f"with a wrong one. The mapper is {out}."
     )
-    return losses
+
+
+def _digest(inputs: list, embeddings: Tensor) -> str:
+    """The embeddings stand for the pictures, so these may move."""
+    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode())
+    digest.update(embeddings.numpy().data)
+    return digest.hexdigest()
+
+
+def _copied(cached: Path, out: Path) -> bool:
+    """Whether the main process had a sound file in its cache, and has copied it."""
+    found = None
+    if dist.is_main_process():
+        with suppress(InputError):
+            found = checkpoints.load(cached)
+    if found:
+        checkpoints.save(out, found["state_dict"], found["meta"])
+    return any(dist.all_gather_object(bool(found)))
 
 
 class MapperRunner(StepRunner):
+    """Can run inside a detector's run, whose logger, message hub and visualiser stay MMEngine's current ones."""
+
+    def build_logger(self, log_level: int | str = "INFO", *args: Any, **kwargs: Any) -> MMLogger:
+        file = Path(self.log_dir, f"{self.timestamp}.log")
+        return take_over(MMLogger(self.experiment_name, log_file=str(file), log_level=log_level, file_mode="a"))
+
+    def build_message_hub(self, message_hub: dict | None = None) -> MessageHub:
+        return MessageHub(self.experiment_name)
+
+    def build_visualizer(self, visualizer: Any = None) -> Visualizer:
+        return Visualizer(self.experiment_name, vis_backends=[dict(type="LocalVisBackend")], save_dir=self.log_dir)
+
+    def stage(self) -> tuple[str, range]:
+        return "Mapper", range(self.max_iters)
+
     def set_dataset(self, dataset: CaptionDataset) -> None:
         self._train_dataloader["dataset"] = dataset
 

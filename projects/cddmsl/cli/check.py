@@ -2,6 +2,9 @@
 
 A SET is a COCO JSON file, a VOC folder or split list, a YOLO data.yaml, a Cityscapes split folder, BDD100k labels or a
 folder of images. Where it has several splits, all are read. The exit status is 1 if training or testing would fail.
+
+  cddmsl check day/data.yaml
+  cddmsl check night.py
 """
 
 import argparse

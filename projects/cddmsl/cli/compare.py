@@ -2,6 +2,8 @@
 
 Each run is a work folder that `cddmsl test` has scored. Both must have used the same images, classes and protocol.
 An interval that holds zero means that the test set cannot tell the two checkpoints apart.
+
+  cddmsl compare work_dirs/rclip_photo work_dirs/cddmsl_photo_art --domains paintings
 """
 
 import argparse

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 
 from cddmsl.errors import InputError
 
@@ -23,14 +24,24 @@ COMMANDS = (
     "convert",
     "demo",
 )
+_EXAMPLES = """examples:
+  cddmsl init --labelled day/data.yaml --unlabelled night/ --out night.py
+  cddmsl train night.py
+  cddmsl predict work_dirs/night/detector.pth photos/ --out results/
+  cddmsl demo           # needs no data
+  cddmsl train --help   # each command's options and examples"""
 # How Python and MMEngine report a misspelt key and a misspelt type.
 _CONFIG_TYPO = re.compile(r"\S+ got an unexpected keyword argument '.*?'|[\w.]+ is not in the [\w: ]+ registry")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="cddmsl", description="Train a detector on one labelled domain and unlabelled pictures of another."
+        prog="cddmsl",
+        description="Train a detector on one labelled domain and unlabelled pictures of another.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"cddmsl {version('cddmsl')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = import_module(f"cddmsl.cli.{name.replace('-', '_')}")
@@ -40,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    typed = list(sys.argv[1:] if argv is None else argv)  # For advice that repeats the command.
+    args = parser.parse_args(typed, argparse.Namespace(typed=typed))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names must print in any locale.
     try:

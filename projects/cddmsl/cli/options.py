@@ -1,7 +1,11 @@
 """The options that several commands share."""
 
 import argparse
+import gc
 import os
+import warnings
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,22 +44,37 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add_precision(parser)
 
 
+@cache
+def register() -> None:
+    """Import the stack and fill its registries. The collector would search their objects for a second, in vain."""
+    gc.disable()
+    import_module("cddmsl.registration")
+    gc.freeze()
+    gc.enable()
+
+
 def start_job(args: argparse.Namespace, folder_suffix: str = "") -> "Config":
     """The config with the flags applied. The process group is running afterwards."""
+    register()
+    from mmengine.logging import MMLogger
     from mmengine.registry import init_default_scope
 
-    import cddmsl.registration  # noqa: F401
+    from cddmsl.engine import terminal
     from cddmsl.engine.config import read_config
     from cddmsl.engine.launch import start_process_group
 
     cfg = read_config(args.config, args.cfg_options)
     cfg.work_dir = args.work_dir or f"{cfg.get('work_dir') or Path('work_dirs', args.config.stem)}{folder_suffix}"
-    cfg.launcher = args.launcher
+    cfg.launcher, cfg.resume_command = args.launcher, None
+    if "resume" in args and args.launcher == "none":
+        cfg.resume_command = terminal.command_line(*args.typed, *["--resume"] * (args.resume not in (True, "auto")))
     if args.precision:
         cfg.model.precision = args.precision
     if args.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
     if args.launcher != "none":
         start_process_group(args.launcher, cfg.env_cfg.get("dist_cfg", {}))
+    terminal.take_over(MMLogger.get_current_instance())  # It prints until a runner brings its own.
+    warnings.showwarning = terminal.log_warning
     init_default_scope("mmdet")
     return cfg

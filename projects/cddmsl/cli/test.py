@@ -31,9 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
-    from cddmsl.engine import jobs
+    from cddmsl.engine import jobs, summary
     from cddmsl.engine.config import is_detector
+    from cddmsl.engine.exports import FINAL
     from cddmsl.engine.preflight import absent_domains
+    from cddmsl.engine.start import START
+    from cddmsl.engine.terminal import command_line
 
     if not is_detector(cfg):
         raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")
@@ -48,4 +51,10 @@ def run(args: argparse.Namespace) -> None:
     if args.show_dir:
         cfg.default_hooks.visualization.update(draw=True, test_out_dir=args.show_dir)
     jobs.test(cfg, args.checkpoint)
-    jobs.conclude(cfg, args.checkpoint)
+    work_dir = Path(cfg.work_dir)
+    if args.checkpoint:
+        summary.conclude(cfg, work_dir, summary.predict_command(args.checkpoint))
+    elif (trained := work_dir / FINAL).exists():
+        summary.conclude(cfg, work_dir / START, summary.predict_command(trained))
+    else:
+        summary.conclude(cfg, work_dir / START, command_line("train", args.config, "--work-dir", work_dir))

@@ -1,7 +1,8 @@
-"""Train a detector, then score it on the config's test domains.
+"""Train a detector, and score it on the config's test domains before and after.
 
-cddmsl train configs/cddmsl_photo_art.py
-cddmsl train configs/cddmsl_city_foggy.py --trial
+cddmsl train night.py
+cddmsl train night.py --resume                      # after an interruption
+cddmsl train configs/cddmsl_city_foggy.py --trial   # does it fit, and how long will it take?
 """
 
 import argparse
@@ -21,14 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
-    from cddmsl.engine import checkpoints, jobs, trial
+    from cddmsl.engine import jobs, summary, trial
     from cddmsl.engine.config import is_detector
     from cddmsl.engine.exports import FINAL
+    from cddmsl.engine.terminal import command_line
 
     if args.resume == "auto":
-        # A fine-tuning run that has saved nothing yet still starts from its `load_from`.
-        if checkpoints.resumable(cfg.work_dir) or not cfg.get("load_from"):
-            cfg.resume, cfg.load_from = True, None
+        cfg.resume = "auto"
     elif args.resume:
         cfg.resume, cfg.load_from = True, args.resume
     if args.from_burn_in:
@@ -39,4 +39,9 @@ def run(args: argparse.Namespace) -> None:
         trial.shorten(cfg)
     scores = jobs.train(cfg)
     if is_detector(cfg):
-        jobs.conclude(cfg, Path(cfg.work_dir, FINAL), scored=bool(scores))
+        work_dir = Path(cfg.work_dir)
+        following = summary.predict_command(work_dir / FINAL)
+        if args.trial:
+            whole_run = command_line(*(word for word in args.typed if word != "--trial"))
+            following = whole_run if args.launcher == "none" else "the same command without --trial"
+        summary.conclude(cfg, work_dir if scores else None, following)

@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
     from cddmsl.captioning.captions import LABELS
     from cddmsl.captioning.training import train_mapper
     from cddmsl.engine.config import derive, own_mapper
+    from cddmsl.engine.terminal import command_line
 
     if not (cfg.get("mapper") and cfg.model.get("v2l")):
         raise InputError(f"{args.config} uses no mapper. Give a config with `mapper` and `model.v2l`.")
@@ -57,4 +58,4 @@ def run(args: argparse.Namespace) -> None:
     derive(cfg)
     train_mapper(cfg, out, args.resume)
     if dist.is_main_process() and not found_by_training:
-        print(f"Train with it: cddmsl train {args.config} --cfg-options model.v2l.checkpoint={out}")
+        print(f"Next: {command_line('train', args.config, '--cfg-options', f'model.v2l.checkpoint={out}')}")

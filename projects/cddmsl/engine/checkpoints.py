@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -64,14 +65,10 @@ def in_folder(folder: str | Path) -> list[Path]:
 
 
 def is_trial(path: Path) -> bool:
-    with suppress(InputError):
-        return bool(load(path)["meta"].get("trial"))
+    """Reads no tensor. A damaged file counts as a real run's, and is kept."""
+    with suppress(OSError, RuntimeError, UnpicklingError, LookupError, TypeError):
+        return bool(torch.load(path, map_location="cpu", weights_only=True, mmap=True)["meta"]["trial"])
     return False
-
-
-def resumable(folder: str | Path) -> bool:
-    """Whether the folder holds steps of a real run."""
-    return any(not is_trial(path) for path in in_folder(folder)[-1:])
 
 
 @HOOKS.register_module()

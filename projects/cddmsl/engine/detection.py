@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from mmengine import Config, dist
 from mmengine.registry import RUNNERS  # MMDetection's train.py looks in this one, and its own falls back on it.
 from torch import nn
 
+from cddmsl.captioning.training import provide_mapper
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.engine import checkpoints, preflight
-from cddmsl.engine.config import derive
+from cddmsl.engine.config import derive, own_mapper, uses_own_mapper
+from cddmsl.engine.config_text import VerbatimConfig
 from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
 from cddmsl.engine.stages import JointTeacherHook
@@ -26,7 +29,7 @@ from cddmsl.weights.files import Tensors
 def detector_meta(cfg: Config, classes: Sequence[str]) -> dict[str, Any]:
     """What predicting needs: the config's text for MMDetection's APIs, and plain dicts for ours."""
     return {
-        "cfg": cfg.pretty_text,
+        "cfg": VerbatimConfig.of(cfg).pretty_text,
         "dataset_meta": {"classes": tuple(classes)},
         "model": cfg.model,
         "test_pipeline": cfg.test_dataloader.dataset.pipeline,
@@ -52,17 +55,27 @@ class CDDMSLRunner(StepRunner):
         super().register_default_hooks({**own, **(hooks or {})})
 
     def train(self) -> nn.Module:
-        preflight.require_training_files(self.cfg)
+        preflight.require_training_files(self.cfg, can_train_mapper=True)
         self.check_data()
         for name in switched_on(self.cfg.get("validation")):
             if not (self.cfg.val_dataloader and name in self.cfg.val_dataloader.dataset.domains):
                 self.logger.warning(f"validation.{name} is skipped: it is absent, or no labelled set has that name.")
-        self.refuse_to_overwrite()
+        self.claim_work_folder()
+        if uses_own_mapper(self.cfg):
+            with torch.random.fork_rng(devices=[]):
+                provide_mapper(self.cfg, mapper := own_mapper(self.cfg))
+            self.bare_model.v2l.checkpoint = self.cfg.model.v2l.checkpoint = str(mapper)
         model = super().train()
         # A test that follows scores these weights, not those of `load_from`.
         self._has_loaded, self._load_from = True, str(Path(self.work_dir, FINAL))
         self._loaded_meta = self.checkpoint_meta()
         return model
+
+    def stage(self) -> tuple[str, range]:
+        switch = self.train_loop.burn_in_iters
+        if self.iter < switch:
+            return "Burn-in", range(switch)
+        return "Joint stage" if self.bare_model.objectives else "Training", range(switch, self.max_iters)
 
     def check_data(self) -> None:
         training = self.train_dataloader.dataset.images
@@ -91,13 +104,15 @@ class CDDMSLRunner(StepRunner):
         # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
         run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
         self._record_scores(Path(self.work_dir), {**run, "trial": bool(meta.get("trial"))}, self._load_from)
-        scores = super().test()
+        with closing(self.progress):
+            scores = super().test()
         dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
         return scores
 
     def test_start(self) -> dict:
         """Score the detector that training would start from."""
         self.call_hook("before_run")
+        self._load_from = self._load_from or self.cfg.get("from_burn_in")
         self._prepare_test()
         if not self._has_loaded:
             self._init_model_weights()
@@ -111,14 +126,13 @@ class CDDMSLRunner(StepRunner):
         self.logger.info(f"Scoring the starting point: {weights or 'the untrained detector'}.")
         run = {"method": "Start", "labelled": [], "unlabelled": [], "trial": bool(self.cfg.get("trial"))}
         self._record_scores(Path(self.work_dir, START), run, weights)
-        with torch.random.fork_rng(devices=[]):  # A data loader draws its seed from the CPU's generator.
+        with closing(self.progress), torch.random.fork_rng(devices=[]):  # A loader draws a seed from the generator.
             return self.test_loop.run()
 
     def _prepare_test(self) -> None:
         if not self.can_test():
             absent = [line for lines in preflight.absent_domains(self.cfg).values() for line in lines]
             raise InputError(*absent or ["The config has no test domain. Add one with --test NAME=SET."])
-        self._resume = False  # A config dumped by a resumed run says `resume=True`.
         self.load_or_resume()
 
     def _record_scores(self, folder: Path, run: dict, checkpoint: str | None) -> None:
@@ -174,7 +188,6 @@ class CDDMSLRunner(StepRunner):
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        """Kept, because formatting the config takes longer than saving a small model."""
         dataset = self.cfg.train_dataloader.dataset
         run = {
             "method": self.cfg.get("method") or Path(self.cfg.filename or "run").stem,

@@ -15,6 +15,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from cddmsl.datasets.sampler import StepBatchSampler
+from cddmsl.engine.folder import how_to_resume
 from cddmsl.engine.launch import exit_together
 from cddmsl.engine.passes import train_in_passes
 from cddmsl.engine.signals import deferred_stop, ignore_stops
@@ -86,7 +87,8 @@ class StepLoop(BaseLoop):
                 self._step(batch, stop_signal)
                 if self.stop_signal:
                     name = signal.Signals(self.stop_signal).name
-                    runner.logger.info(f"Stopped by {name} after step {self.iter}. Continue with --resume.")
+                    runner.progress.close()
+                    runner.logger.info(f"Stopped by {name} after step {self.iter}. {how_to_resume(runner.cfg)}")
                     if dist.is_distributed():  # A launcher may kill rank 0, in mid-save, when another rank exits.
                         exit_together(128 + self.stop_signal)
                     raise SystemExit(128 + self.stop_signal)

@@ -1,7 +1,8 @@
 """What every job of this project needs from MMEngine's runner: any device, safe checkpoints, exact resuming."""
 
-import logging
 from collections.abc import Mapping
+from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -12,26 +13,39 @@ from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
+from mmengine.visualization import Visualizer
 from torch import nn
 
-from cddmsl.engine import checkpoints
+from cddmsl.engine import checkpoints, terminal
+from cddmsl.engine.config_text import VerbatimConfig
+from cddmsl.engine.folder import claim_folder
 from cddmsl.engine.launch import choose_device, start_process_group
+from cddmsl.engine.progress import ProgressHook
 from cddmsl.errors import InputError
 from cddmsl.weights.files import Tensors
 
-# Hundreds of lines that would bury the data summary. The log file keeps them.
-_LOG_FILE_ONLY = ("\n-----", "Config:", "Hooks will be", "paramwise_options", "detector.", '"FileClient"', '"HardDisk')
+_BACKEND_PACKAGES = {"TensorboardVisBackend": "tensorboard", "WandbVisBackend": "wandb"}
 
 
 class StepRunner(Runner):
     """Runs a `StepLoop`. The model has a `compute_type`."""
 
     exports: tuple[str, ...] = ()  # The job's other files of weights, with the finished run's last.
-    resumed = False
 
-    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, cfg: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+        self.progress = ProgressHook()
+        self.to_resume: list[Path] = []  # See `claim_folder`.
         # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
-        super().__init__(*args, experiment_name=f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}", **kwargs)
+        name = f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}"
+        super().__init__(*args, cfg=VerbatimConfig.of(cfg), experiment_name=name, **kwargs)
+
+    def train(self) -> nn.Module:
+        with closing(self.progress):
+            return super().train()
+
+    def stage(self) -> tuple[str, range]:
+        """The name and the steps of the stage that the present step belongs to."""
+        return type(self.bare_model).__name__, range(self.max_iters)
 
     @property
     def bare_model(self) -> Any:
@@ -43,14 +57,17 @@ class StepRunner(Runner):
         super().setup_env(env_cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
-        logger = super().build_logger(*args, **kwargs)
-        for handler in logger.handlers:
-            if not isinstance(handler, logging.FileHandler):
-                handler.addFilter(lambda record: not record.getMessage().startswith(_LOG_FILE_ONLY))
-        return logger
+        return terminal.take_over(super().build_logger(*args, **kwargs))
+
+    def build_visualizer(self, visualizer: Any = None) -> Visualizer:
+        for backend in (self.cfg.get("visualizer") or {}).get("vis_backends") or ():
+            if (package := _BACKEND_PACKAGES.get(backend["type"])) and not find_spec(package):
+                raise InputError(f"visualizer.vis_backends has {backend['type']}. Run `pip install {package}` for it.")
+        return super().build_visualizer(visualizer)
 
     def register_default_hooks(self, hooks: dict | None = None) -> None:
-        super().register_default_hooks({"sampler_seed": None, **(hooks or {})})  # `StepBatchSampler` needs no epoch.
+        # `StepBatchSampler` needs no epoch, and so no seed hook.
+        super().register_default_hooks({"sampler_seed": None, "progress": self.progress, **(hooks or {})})
 
     def dump_config(self) -> None:
         original = Path(self.cfg.filename or "")
@@ -70,7 +87,8 @@ class StepRunner(Runner):
         built, model = super().build_optim_wrapper(optim_wrapper), self.bare_model
         if model.compute_type == torch.float16:
             built.scale_losses(next(model.parameters()).device)
-        self.logger.info(f"Training on {next(model.parameters()).device.type} in {model.compute_type}.")
+        device, precision = next(model.parameters()).device.type, str(model.compute_type).removeprefix("torch.")
+        self.logger.info(f"Training on {device} in {precision}. The whole log is {self.logger.log_file}")
         return built
 
     def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict | None = None) -> None:
@@ -108,50 +126,32 @@ class StepRunner(Runner):
     def memory_advice(self, images_per_pass: int) -> str:
         return "Lower the job's train_dataloader.batch_size, or use more GPUs."
 
-    def refuse_to_overwrite(self) -> None:
-        """A run may replace the checkpoints of a trial, and no other run's."""
-        if dist.is_main_process():
-            self._claim_folder(Path(self.work_dir))
-        dist.barrier()
-
-    def _claim_folder(self, folder: Path) -> None:
-        for torn in folder.glob(".*.pth.*.partial"):  # Left by a process that was killed while saving.
-            torn.unlink()
-        steps = checkpoints.in_folder(folder)
-        earlier = [*steps, *(folder / name for name in self.exports if (folder / name).exists())]
-        if self._load_from:
-            continues = Path(self._load_from).resolve().parent == folder.resolve()
-        else:
-            continues = bool(steps) or not any((folder / final).exists() for final in self.exports[-1:])
-        if not earlier or (self._resume and continues and self.cfg.get("trial")):
-            return
-        if checkpoints.is_trial(earlier[-1]):
-            for trial in filter(checkpoints.is_trial, earlier):
-                trial.unlink()
-        elif not (self._resume and continues):
-            resume = "Continue it with a bare --resume, or choose" if steps else "Choose"
-            raise InputError(f"{folder} holds another run's {earlier[-1].name}. {resume} another --work-dir.")
+    def claim_work_folder(self) -> None:
+        """To be called before `train`."""
+        self.to_resume = claim_folder(Path(self.work_dir), self.exports, self.cfg)
 
     def load_or_resume(self) -> None:
-        if self._has_loaded or not self._resume or self._load_from:
-            super().load_or_resume()
+        if self._has_loaded:
             return
-        self._resume_from_newest()
-        if len(set(dist.all_gather_object(self.iter))) > 1:
+        if self.to_resume:
+            self._resume_from_first_readable()
+        elif self._load_from:
+            self.load_checkpoint(self._load_from)
+        # `self.iter` would build the training loop, which a test does without.
+        if len(set(dist.all_gather_object(self.iter if self.to_resume else 0))) > 1:
             raise InputError(f"The processes found different checkpoints in {self.work_dir}. Use a shared folder.")
 
-    def _resume_from_newest(self) -> None:
-        for path in reversed(found := checkpoints.in_folder(self.work_dir)):
+    def _resume_from_first_readable(self) -> None:
+        for path in self.to_resume:
             try:
                 checkpoint = checkpoints.load(path)
             except InputError as error:
+                if path == self.to_resume[-1]:
+                    raise InputError(f"{error} There is no earlier checkpoint to resume from.") from error
                 self.logger.warning(f"{error} Trying the checkpoint before it.")
             else:
                 self._continue_from(path, checkpoint)
                 return
-        if found:
-            raise InputError(f"No checkpoint in {self.work_dir} can be read. Choose another --work-dir to start again.")
-        self.logger.info(f"{self.work_dir} holds no checkpoint yet, so the run starts afresh.")
 
     def resume(self, filename: str, *_: Any, **__: Any) -> None:
         self._continue_from(Path(filename), checkpoints.load(Path(filename)))
@@ -172,5 +172,4 @@ class StepRunner(Runner):
         for scheduler, state in zip(self.param_schedulers or (), checkpoint["param_schedulers"], strict=True):
             scheduler.load_state_dict(state)
         self.train_loop.iter, self._seed, self._has_loaded = meta["iter"], meta["seed"], True
-        self.resumed = True
         self.logger.info(f"Resumed after step {self.iter}.")

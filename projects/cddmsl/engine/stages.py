@@ -18,9 +18,14 @@ class TwoStageTrainingHook(Hook):
         loop, model = runner.train_loop, runner.bare_model
         model.joint = runner.iter >= loop.burn_in_iters
         if runner.iter in (loop.sampler.start, loop.burn_in_iters):
-            stage, end = ("Joint stage", loop.max_iters) if model.joint else ("Burn-in", loop.burn_in_iters)
+            stage, steps = runner.stage()
             terms = ", ".join(["detection", *(model.objectives if model.joint else ())])
-            runner.logger.info(f"{stage}, steps {runner.iter + 1} to {end}: {terms}.")
+            line = f"{stage}, steps {runner.iter + 1} to {steps.stop}: {terms}."
+            if later := loop.max_iters - steps.stop:
+                line += (
+                    f" The time left leaves out the {later:,} {'slower ' * bool(model.objectives)}steps that follow."
+                )
+            runner.logger.info(line)
 
 
 class JointTeacherHook(MeanTeacherHook):

@@ -16,5 +16,5 @@ class StartScoreHook(Hook):
     priority = "HIGHEST"  # Before the hooks that start their clocks.
 
     def before_train(self, runner: "CDDMSLRunner") -> None:
-        if not runner.resumed and runner.can_test():
+        if not runner.to_resume and runner.can_test():
             runner.score_start()

@@ -1,20 +1,35 @@
 """What a command says last: the scores, where the report is, and what to type next."""
 
-import shlex
 from pathlib import Path
 
 import rich
+from mmengine import Config, dist
 from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
 from cddmsl.engine.start import START
+from cddmsl.engine.terminal import command_line
 from cddmsl.evaluation.matches import load_matches
+from cddmsl.evaluation.report.page import write_run_page
 from cddmsl.evaluation.report.results import FILE_NAME, Result, Score, load_results
 from cddmsl.evaluation.scores import CONFIDENCE
 from cddmsl.evaluation.tables import printable
 
 _ROLES = {"labelled": "labelled", "adaptation": "unlabelled", "unseen": "never seen", "unknown": "-"}
+
+
+@dist.master_only
+def conclude(cfg: Config, scored: Path | None, next_command: str) -> None:
+    """`scored` is the folder that the command has just scored into, if any."""
+    work_dir = Path(cfg.work_dir)
+    if scored:
+        print_scores(work_dir, scored)
+    print(f"Report: {printable(str(write_run_page(cfg, work_dir)))}\nNext: {next_command}")
+
+
+def predict_command(checkpoint: str | Path) -> str:
+    return command_line("predict", checkpoint, "YOUR_PICTURES", "--out", "results")
 
 
 def print_scores(work_dir: Path, scored: Path) -> None:
@@ -50,8 +65,3 @@ def _results(folder: Path) -> dict[tuple, Result]:
 
 def _estimate(score: Score) -> str:
     return f"{score.value:.1f}" + (" ({:.1f} to {:.1f})".format(*score.interval) if score.interval else "")
-
-
-def command_line(*words: object) -> str:
-    """A `cddmsl` command that can be pasted into a shell."""
-    return printable(shlex.join(["cddmsl", *map(str, words)]))

@@ -10,6 +10,7 @@ from torch import nn
 
 from cddmsl.engine import checkpoints
 from cddmsl.engine.runner import StepRunner
+from cddmsl.engine.terminal import command_line
 from cddmsl.weights.files import Tensors
 
 GENERATORS = "generators.pth"
@@ -32,13 +33,13 @@ class CycleGANRunner(StepRunner):
 
     def train(self) -> nn.Module:
         loop = self.train_loop  # Reads the data, so that bad data does not cost a trial's checkpoints.
-        self.refuse_to_overwrite()
+        self.claim_work_folder()
         model = super().train()
         if dist.is_main_process():
             out = Path(self.work_dir, GENERATORS)
             tensors = {name: tensor for name, tensor in self.bare_model.state_dict().items() if ".generator." in name}
             checkpoints.save(out, tensors, {"iter": loop.iter, **self.checkpoint_meta()})
-            self.logger.info(f"Write twins with: cddmsl stylize SET --generator {out} --out DIR")
+            self.logger.info(f"Write twins with: {command_line('stylize', 'SET', '--generator', out, '--out', 'DIR')}")
         return model
 
     def recipe(self) -> dict[str, Any]:
