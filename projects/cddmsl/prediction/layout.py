@@ -28,6 +28,7 @@ class Layout:
         if format not in FORMATS:
             raise InputError(f"The format {format!r} is unknown. Choose from {', '.join(FORMATS)}.")
         self.folder, self.format, self.draw = OutputFolder(out), FORMATS[format], draw
+        self.drawn_folder = Path("drawn" if self.format.is_data_set else "")
         self.problems: list[str] = []
         names = _relative_names(self._find(list(inputs), out.resolve()))
         self.files = list(names)
@@ -48,7 +49,7 @@ class Layout:
         return name if frame.number is None else name / f"{frame.number:06}.jpg"
 
     def _drawn_file(self, file: Path) -> Path:
-        return Path("drawn" if self.format.is_data_set else "", self._drawn[file])
+        return self.drawn_folder / self._drawn[file]
 
     def _find(self, inputs: list[Path], out: Path) -> list[Path]:
         if inside := [given for given in inputs if given.resolve().is_relative_to(out)]:
@@ -88,7 +89,7 @@ def _data_set_name(name: Path) -> Path:
     *folders, last = (_UNREADABLE.sub("_", part) for part in name.parts)
     # YOLO's readers find a label by replacing the last `images` in the picture's path.
     folders = [f"{folder}_" if folder.lower() == "images" else folder for folder in folders]
-    return Path(*folders, last if is_image(name.name) or is_video(name.name) else f"{last}.jpg")
+    return Path(*folders, last if is_image(last) or is_video(name.name) else f"{last}.jpg")
 
 
 def _apart(names: Mapping[Path, Path], compared: Callable[[Path], Path]) -> dict[Path, Path]:

@@ -32,6 +32,7 @@ from cddmsl.prediction.sources import Reader, several
 from cddmsl.prediction.summary import Summary
 from cddmsl.weights.files import Tensors
 
+_READY_MADE = CONFIGS / "_base_" / "ready_made.py"
 _TRAINED_SCORE_THR = 0.3
 
 
@@ -56,13 +57,13 @@ class Predictor:
         pretrained: str | Path | None = None,
         tiles: int | None = None,
     ) -> None:
-        if (checkpoint is None) == (classes is None) or (checkpoint and pretrained):
+        if bool(checkpoint) == (classes is not None) or (checkpoint and pretrained):
             raise InputError("Give either a checkpoint, or `classes` with an optional `pretrained`.")
         if not 0 <= (score_thr or 0) <= 1:
             raise InputError(f"score_thr is {score_thr}. Give a number between 0 and 1.")
         init_default_scope("mmdet")
-        self.checkpoint = None if checkpoint is None else Path(checkpoint).expanduser()
-        if self.checkpoint:
+        self.checkpoint = Path(checkpoint or _READY_MADE).expanduser()  # The file that the model is built from.
+        if classes is None:
             self._load_checkpoint(self.checkpoint, precision)
         else:
             self._load_ready_made(classes, pretrained, precision)
@@ -79,9 +80,9 @@ class Predictor:
         self._build(settings, pipeline, precision, _TRAINED_SCORE_THR)
         Tensors.of(path, content).under("detector.").fill(self.model.detector)
 
-    def _load_ready_made(self, classes: Sequence[str] | None, pretrained: str | Path | None, precision: str) -> None:
+    def _load_ready_made(self, classes: Sequence[str], pretrained: str | Path | None, precision: str) -> None:
         chosen = {"model.classes": classes} | ({"model.pretrained": str(pretrained)} if pretrained else {})
-        derive(cfg := read_config(CONFIGS / "_base_" / "ready_made.py", chosen))
+        derive(cfg := read_config(_READY_MADE, chosen))
         self._build(cfg.model, cfg.test_dataloader.dataset.pipeline, precision, cfg.score_thr)
         self.model.init_weights()
 

@@ -30,7 +30,8 @@ class Saver:
 
     def __init__(self, layout: Layout, reader: Reader, classes: Sequence[str]) -> None:
         self.layout, self.reader, self.classes, self.folder = layout, reader, classes, layout.folder
-        self.summary = Summary(self.folder.path / layout.format.file, self.folder.path if layout.draw else None)
+        out = self.folder.path
+        self.summary = Summary(out / layout.format.file, out / layout.drawn_folder if layout.draw else None)
         self._problems = list(layout.problems)
         self._label_files, self._video_file = ExitStack(), ExitStack()
         self._labels: Labels | None = None
@@ -133,4 +134,4 @@ class Saver:
 def _encode(picture: Image.Image, file: Path) -> None:
     # TIFF refuses a quality, and PNG's usual compression takes longer than a fast model.
     lossy = file.suffix.lower() not in (".tif", ".tiff")
-    picture.save(file, compress_level=1, **({"quality": 92} if lossy else {}))
+    picture.save(file, None, compress_level=1, **({"quality": 92} if lossy else {}))

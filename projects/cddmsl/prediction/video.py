@@ -1,5 +1,6 @@
 """Reading and writing video through OpenCV's FFmpeg."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp"}
 )
 _USUAL_FPS = 30.0  # For files that state no believable rate.
+_LONGEST_GAP = 300  # Frames
 _SLACK_SECONDS = 0.5  # Many containers only estimate their number of frames.
 
 
@@ -46,24 +48,29 @@ def stated_frames(path: Path) -> int:
 
 
 def read_frames(path: Path, every: int = 1, upright: bool = True) -> Iterator[Frame]:
-    """Frames 0, `every`, ..., turned as a player shows them if `upright`. A cut file raises after its last frame."""
+    """Frames 0, `every`, ..., turned as a player shows them if `upright`. Damage raises after the last good frame."""
     with _capture(path) as capture:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, int(upright))
         stated, fps = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-        count, seconds = 0, 0.0
-        while capture.grab():
-            seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            if count % every == 0:
+        number, last, seconds, lost = -1, -1, 0.0, 0
+        # A damaged frame fails just as the end does, so only a long run of failures is the end.
+        while (number := number + 1) - last <= _LONGEST_GAP:
+            if not capture.grab():
+                continue
+            lost, last, seconds = lost + number - last - 1, number, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            if number % every == 0:
                 decoded, pixels = capture.retrieve()
-                if not decoded:
-                    raise InputError(f"{path}: frame {count} is damaged. The frames before it were used.")
-                yield Frame(pixels, path, count, round(seconds, 4), fps if 0 < fps < 650 else _USUAL_FPS)
-            count += 1
-    if not count:
+                lost += not decoded
+                if decoded:
+                    yield Frame(pixels, path, number, round(seconds, 4), fps if 0 < fps < 650 else _USUAL_FPS)
+    if last < 0:
         raise InputError(f"{path}: is damaged, unfinished, only sound or not a video. Copy it again or remove it.")
-    # With a varying rate the count falls short of the estimate, but the time does not.
-    if fps > 0 and stated / fps - max(count / fps, seconds + 1 / fps) > _SLACK_SECONDS:
-        raise InputError(f"{path}: ends after {count} of about {stated:.0f} frames, which were used. Is it cut short?")
+    # No error: a trimmed clip, or one whose sound lasts longer, also states more frames than it shows.
+    if fps > 0 and stated / fps - max(last / fps, seconds) - 1 / fps > _SLACK_SECONDS:
+        message = "%s: ends after %d of about %d frames. It was trimmed, or the file is cut short."
+        logging.getLogger(__name__).warning(message, path, last + 1, stated)
+    if lost:
+        raise InputError(f"{path}: {lost} of its frames are damaged, and were left out. Copy it again.")
 
 
 class VideoWriter:
