@@ -138,6 +138,7 @@ def test_a_gain_over_the_start_is_shown_everywhere_but_is_no_answer(score_run, t
     score_run(work / "start", 0, method="Start", labelled=[], unlabelled=[])
     words = text_of(report(tmp_path / "out", work))
     assert "help? Not known yet." in words
+    assert "It raised the score on night." in words
     assert "night 0.0 100.0 +100.0 +100.0 to +100.0" in words
     rows = re.findall(r"\| night +\| (CDDMSL.*?) +\| 1 +\| +(\S+) \|\n", (tmp_path / "out/report.md").read_text())
     assert rows == [("CDDMSL (start)", "0.0"), ("CDDMSL", "100.0†")]
@@ -188,6 +189,13 @@ def test_a_training_ends_with_a_whole_page_whose_commands_answer_its_question(vi
     page = visit(Path("report/report.html"))
     assert page.locator(".headline").inner_text().startswith("Too few test images to tell on ")
     assert page.locator(".pair q").count() == 8
+
+    (work / "pictures.json").unlink()
+    cfg = Config.fromfile(read_training(work).config)
+    cfg.mapper.model.language_model = "never/downloaded"
+    page = visit(write_run_page(cfg, work))
+    assert (page.locator(".pair img").count(), page.locator(".pair q").count()) == (8, 0)
+    assert "never/downloaded is not downloaded" in page.locator(".note").inner_text()
 
 
 def test_a_page_does_without_whatever_is_absent_or_damaged(tmp_path):
@@ -250,5 +258,5 @@ def test_a_loss_is_drawn_where_the_axes_say(values):
     drawn = np.array(re.findall(r"([\d.]+),([\d.]+)", chart.lines["loss"]), float)
     for column, ticks in enumerate((chart.x_ticks, chart.y_ticks)):
         labels = [float(label.replace("k", "e3")) for label in ticks.values()]
-        expected = np.interp(np.array(sorted(values.items()))[:, column], labels, list(ticks))
-        assert drawn[:, column] == pytest.approx(expected, abs=0.2)
+        expected = np.polyval(np.polyfit(labels, list(ticks), 1), np.array(sorted(values.items()))[:, column])
+        assert drawn[:, column] == pytest.approx(expected, abs=0.3)

@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import cddmsl.registration  # noqa: F401
     from cddmsl.demo.experiment import run_demo
-    from cddmsl.engine.summary import command_line, print_scores
+    from cddmsl.engine.summary import print_scores
+    from cddmsl.engine.terminal import command_line
 
     _, checkpoint, picture, page = run_demo(args.out)
     print_scores(args.out, args.out)

@@ -21,6 +21,11 @@ _WORDS: dict[Verdict, str] = {
     "same": "Not measurably on {}.",
     "unknown": "Too few test images to tell on {}.",
 }
+_TRAINING_WORDS: dict[Verdict, str] = {
+    "better": "It raised the score on {}.",
+    "worse": "It lowered the score on {}: the starting point was better there.",
+    "same": "It made no measurable difference on {}.",
+}
 
 
 @dataclass
@@ -28,18 +33,26 @@ class Answer:
     """Whether one run's unlabelled images helped.
 
     Attributes:
+        headline: a sentence for each verdict.
         baseline: the run without unlabelled images that it is compared with.
         over_baseline, over_start: by test domain.
         commands: shell commands that would give the answer, by what they do.
     """
 
-    headline: str
+    headline: dict[Verdict, str]
     reasons: list[str]
-    tone: Verdict = "unknown"
     baseline: Folder | None = None
     over_baseline: dict[str, Change] = field(default_factory=dict)
     over_start: dict[str, Change] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def about_training(self) -> str:
+        return " ".join(_sentences(self.over_start, _TRAINING_WORDS).values())
+
+
+def _unknown(headline: str, reason: str) -> Answer:
+    return Answer({"unknown": headline}, [reason])
 
 
 def verdict(change: Change) -> Verdict:
@@ -49,20 +62,25 @@ def verdict(change: Change) -> Verdict:
     return "better" if low > 0 else "worse" if high < 0 else "same"
 
 
+def _sentences(changes: Mapping[str, Change], words: Mapping[Verdict, str]) -> dict[Verdict, str]:
+    groups = {kind: [name for name, change in changes.items() if verdict(change) == kind] for kind in words}
+    return {kind: words[kind].format(_listed(names)) for kind, names in groups.items() if names}
+
+
 def answer(folder: Folder, everyone: Sequence[Folder]) -> Answer:
     run = folder.run
     if not folder.final:
         how = "Label a few dozen images of the domain that matters, and give them to `cddmsl test` as --test NAME=SET."
-        return Answer("Not known: nothing was tested.", [f"This run has no test domain. {how}"])
+        return _unknown("Not known: nothing was tested.", f"This run has no test domain. {how}")
     if run.trial:
-        return Answer("Not known: this was a trial.", ["A few steps check the setup. Their scores mean nothing."])
+        return _unknown("Not known: this was a trial.", "A few steps check the setup. Their scores mean nothing.")
     if folder.path.name == START and not run.labelled:
-        return Answer("Not known: nothing is trained yet.", ["These are the scores that training will start from."])
+        return _unknown("Not known: nothing is trained yet.", "These are the scores that training will start from.")
     if not run.labelled:
-        return Answer("Not known.", ["The results do not say what this detector was trained on."])
+        return _unknown("Not known.", "The results do not say what this detector was trained on.")
     if not run.unlabelled:
         how = "Give `cddmsl report` this folder and that of a run with unlabelled images, to see what they add."
-        found = Answer("This run used none.", [f"It was trained on labelled images alone. {how}"])
+        found = _unknown("This run used none.", f"It was trained on labelled images alone. {how}")
     elif baselines := [other for other in everyone if _is_baseline(other, folder)]:
         found = _against(folder, min(baselines, key=lambda other: _distance(folder, other)))
     else:
@@ -70,7 +88,7 @@ def answer(folder: Folder, everyone: Sequence[Folder]) -> Answer:
             "That takes a second run without them, scored on the same test images. A gain over the starting point "
             "cannot tell, since the labelled images add to it too."
         )
-        found = Answer("Not known yet.", [why], commands=_source_only_commands(folder))
+        found = Answer({"unknown": "Not known yet."}, [why], commands=_source_only_commands(folder))
     found.over_start = {name: paired_change(*pair) for name, pair in _paired(folder.start_matches, folder).items()}
     return found
 
@@ -103,23 +121,21 @@ def _distance(folder: Folder, other: Folder) -> float:
 
 def _against(folder: Folder, baseline: Folder) -> Answer:
     changes = {name: paired_change(*pair) for name, pair in _paired(baseline.final_matches, folder).items()}
-    groups = {kind: [name for name in changes if verdict(changes[name]) == kind] for kind in _WORDS}
-    headline = " ".join(_WORDS[kind].format(_listed(names)) for kind, names in groups.items() if names)
-    tone: Verdict = "same" if groups["better"] and groups["worse"] else next(kind for kind in groups if groups[kind])
+    headline = _sentences(changes, _WORDS)
     reasons = [
         f"Run {baseline.number} had the same labelled sets and no unlabelled ones. A change counts only if its "
         "interval leaves out zero. That covers the choice of test images, but not the luck of one training."
     ]
-    if groups["unknown"]:
+    if "unknown" in headline:
         reasons.append(f"An interval needs {FEWEST_IMAGES} test images or more.")
     if unpaired := [name for name in folder.final if name not in changes]:
         reasons.append(f"The two runs were not scored alike on {_listed(unpaired)}, so that is left out.")
-    found = Answer(headline, reasons, tone, baseline, changes)
+    found = Answer(headline, reasons, baseline, changes)
     differences = _other_settings(folder, baseline)
     if differences is None:
         reasons.append("A run's log folder is absent, so nothing shows that the two had the same detector and steps.")
     elif differences:
-        found.headline, found.tone = "Not known: the two runs differ in more than that.", "unknown"
+        found.headline = {"unknown": "Not known: the two runs differ in more than that."}
         reasons.insert(0, f"They also differ in {_listed(differences)}, which may be what changes the scores.")
         found.commands = _source_only_commands(folder)
     return found
@@ -147,15 +163,17 @@ def weaknesses(result: Result, failures: Failures | None) -> list[str]:
     if failures:
         total = failures.total
         detections = total.hits + total.false_alarms
-        alarms = f"{total.false_alarms:,} of its {detections:,} detections are false" if detections else "finds nothing"
-        lines.append(f"It misses {total.missed:,} of {total.objects:,} objects, and {alarms}.")
+        alarms = f"{total.false_alarms / detections:.0%} of its detections are false" if detections else "finds nothing"
+        lines.append(f"At its best threshold it misses {total.missed:,} of {total.objects:,} objects, and {alarms}.")
     if len(scores := result.per_class) > 1:
         common = [name for name in scores if (scores[name].objects or 0) >= FEW_OBJECTS]
-        among = f" with {FEW_OBJECTS} objects or more" if 1 < len(common) < len(scores) else ""
+        among = f" among classes with {FEW_OBJECTS} objects or more" if 1 < len(common) < len(scores) else ""
         ranked = sorted(common if among else scores, key=lambda name: scores[name].value)
-        if weak := [name for name in ranked[:3] if scores[name].value < scores[ranked[-1]].value]:
+        if weak := [
+            name for name in ranked[: min(len(ranked) // 2, 3)] if scores[name].value < scores[ranked[-1]].value
+        ]:
             named = _listed([f"{name} ({scores[name].value:.1f})" for name in weak])
-            lines.append(f"Weakest of the classes{among}, by AP50: {named}.")
+            lines.append(f"Lowest AP50{among}: {named}.")
     if failures:
         counts = zip(SIZES, failures.sizes, strict=True)
         shares = sorted((found / present, size) for size, (found, present) in counts if present >= FEW_OBJECTS)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,7 +56,8 @@ def _precision_chart(title: str, curves: Mapping[str, np.ndarray]) -> Chart:
 
 def loss_charts(training: Training) -> list[Chart]:
     """One chart a loss, on a common axis of steps. A line breaks at the switch, so no mean spans two stages."""
-    across = _Axis.around(0, max(*training.steps, 4))
+    last = max(*training.steps, 4)  # With fewer, ticks would fall between steps.
+    across = replace(_Axis.around(0, last), high=last)
     switch = training.setting("train_cfg.burn_in_iters")
     switch = switch if isinstance(switch, int) and 0 < switch < max(training.steps) else 0
     names = list(dict.fromkeys(name for losses in training.steps.values() for name in losses))
@@ -110,6 +111,6 @@ class _Axis:
         return {float(self.y(value)): label for value, label in self._ticks()}
 
     def _ticks(self) -> list[tuple[np.ndarray, str]]:
-        values = np.arange(round(self.low / self.step), round(self.high / self.step) + 1) * self.step
+        values = np.arange(round(self.low / self.step), math.floor(self.high / self.step + 1e-6) + 1) * self.step
         unit, suffix = (1000, "k") if 1000 <= self.step < 1e6 else (1, "")
         return [(value, f"{value / unit:g}{suffix}" if value else "0") for value in values]

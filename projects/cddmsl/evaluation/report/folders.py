@@ -17,7 +17,7 @@ from cddmsl.evaluation.structs import load_struct
 
 @dataclass
 class Folder:
-    """One run. Every mapping is by test domain, and `number` is the run's in the report's tables."""
+    """One run, with its `number` in the tables. Every mapping is by test domain; `final` has the weakest first."""
 
     path: Path
     run: Run
@@ -40,7 +40,7 @@ def open_folders(results: Sequence[Result]) -> list[Folder]:
 def open_folder(run: Run, results: Sequence[Result], number: int = 1) -> Folder:
     path = Path(str(run.folder))
     folder = Folder(path, run, number, training=read_training(path))
-    for result in results:
+    for result in sorted(results, key=lambda result: result.mean.value):
         if result.run.trained == run:
             (folder.start if result.run.untrained else folder.final)[result.benchmark.domain] = result
     for kept, place, scored in (

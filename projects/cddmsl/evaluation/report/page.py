@@ -16,7 +16,7 @@ from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.report import answers, charts, pictures, results
 from cddmsl.evaluation.report.building import Number, Table
 from cddmsl.evaluation.report.folders import Folder, open_folder, open_folders
-from cddmsl.evaluation.report.results import Result, Run, load_results
+from cddmsl.evaluation.report.results import Benchmark, Result, Run, load_results
 from cddmsl.evaluation.structs import save_struct
 from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
@@ -55,10 +55,11 @@ def _write(folders: Sequence[Folder], tables: Sequence[Table], file: Path) -> Pa
     adapted = [folder for folder in folders if folder.run.unlabelled]
     ordered = adapted + [folder for folder in folders if not folder.run.unlabelled]
     pairs = [(folder.number, domain) for folder in ordered for domain in folder.final or [None]][:_MOST_DETAILED]
-    benchmarks: dict[Any, list[tuple[Folder, Result]]] = {}
+    benchmarks: dict[Benchmark, list[tuple[Folder, Result]]] = {}
     for folder in folders:
-        for result in (*folder.start.values(), *folder.final.values()):
-            benchmarks.setdefault(result.benchmark, []).append((folder, result))
+        for domain, final in folder.final.items():
+            rows = benchmarks.setdefault(final.benchmark, [])
+            rows += [(folder, result) for result in (folder.start.get(domain), final) if result]
     text = _template().render(
         folders=ordered,
         answered=[(folder, answers.answer(folder, folders)) for folder in adapted or folders],

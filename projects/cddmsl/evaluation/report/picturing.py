@@ -53,7 +53,7 @@ def make_pictures(cfg: Config, folder: Folder) -> Pictures:
 
 def _add_pairs(made: Pictures, cfg: Config, checkpoint: Path) -> None:
     """The pairs stay if their captions fail."""
-    views = []
+    views: list[tuple[View, np.ndarray]] = []
     for file, look, *images in _twins(cfg.train_dataloader.dataset):
         source, twin = (View(_jpeg(image, _PAIR_SIDE)) for image in images)
         made.pairs.append(Pair(file, look, source, twin))
