@@ -10,6 +10,9 @@ usage() {
     exit 2
 }
 
+# torch's C++ side warns from every process, across the bars. Piped logs keep its warnings.
+if [[ -t 2 ]]; then export TORCH_CPP_LOG_LEVEL=${TORCH_CPP_LOG_LEVEL:-ERROR}; fi
+
 python=$("$(command -v python || command -v python3)" "$tools/environment.py")
 
 if [[ $launcher == slurm ]]; then

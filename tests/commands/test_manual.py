@@ -16,6 +16,8 @@ def example(page, containing):
 def test_a_new_domain_pair_with_a_new_objective(data, tmp_path, monkeypatch):
     configs = shutil.copytree(tiny.ROOT / "configs", tmp_path / "configs")
     (config := configs / "night.py").write_text(example("training.md", "_base_"))
+    assert '"cddmsl_city_foggy.py"' in config.read_text()
+    assert len(config.read_text().splitlines()) <= 15
     exec(example("architecture.md", "SameDescription"), {})
     monkeypatch.chdir(tmp_path)
     layouts.write_folder(tmp_path / "night/unlabelled", layouts.pictures(2, seed=60))

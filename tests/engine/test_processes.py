@@ -18,7 +18,7 @@ def test_a_trial_crosses_into_the_joint_stage(config, data, tmp_path):
     printed = tiny.spawn(*words, cwd=tmp_path, PORT=tiny.free_port())
     work = tmp_path / "work_dirs" / f"{config.stem}_trial"
     assert ["loss_region" in step for step in tiny.logged_steps(work) if "loss" in step] == [False, False, True, True]
-    assert "Expected duration of 1,000 full steps" in printed
+    assert printed.count("Expected duration of 1,000 full steps") == printed.count("AP50 with its") == 1
     assert (work / "iter_4.pth").exists()
 
 
@@ -32,7 +32,7 @@ def test_two_processes_score_as_one_does(data, trained, tmp_path):
         np.testing.assert_array_equal(two[name], one[name])
 
 
-def test_two_machines_train_and_score(data, tmp_path):
+def test_two_machines_train_and_score(data, trained, tmp_path):
     words = list(map(str, [TOOLS / "dist_train.sh", tiny.CITY, 1, "--work-dir", tmp_path, *tiny.flags()]))
     cluster = {"NNODES": "2", "PORT": tiny.free_port(), "OMP_NUM_THREADS": "1"}
     with subprocess.Popen(words, env=os.environ | cluster | {"NODE_RANK": "1"}) as second:
@@ -42,6 +42,9 @@ def test_two_machines_train_and_score(data, tmp_path):
         finally:
             second.terminate()
     assert json.loads((tmp_path / "metrics.json").read_text())["foggy"]["images"] == 12
+    two, one = (np.load(work / "start/matches.npz")["outcomes_0"] for work in (tmp_path, trained))
+    assert len(one)
+    np.testing.assert_array_equal(two, one)
 
 
 STAND_IN_SRUN = """#!/usr/bin/env bash

@@ -87,9 +87,9 @@ def test_the_time_left_comes_from_the_stages_own_steps():
 def test_a_board_gets_the_losses_or_its_package_is_named(backend, package, data, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.chdir(tmp_path)
+    line = re.search("^visualizer = .*", (tiny.ROOT / "docs/training.md").read_text(), re.MULTILINE)[0]
     (config := tmp_path / "watched.py").write_text(
-        f"_base_ = {str(tiny.CITY)!r}\n"
-        f"visualizer = dict(vis_backends=[dict(type='LocalVisBackend'), dict(type='{backend}VisBackend')])"
+        f"_base_ = {str(tiny.CITY)!r}\n" + line.replace("Tensorboard", backend)
     )
     status = tiny.command("train", config)
     if find_spec(package):

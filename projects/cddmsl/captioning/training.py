@@ -99,6 +99,7 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
         **{key: cfg[key] for key in ("default_scope", "env_cfg", "log_processor", "log_level")},
         **{key: cfg.get(key) for key in ("trial", "resume_command")},
         "launcher": cfg.get("launcher", "none"),
+        "model_wrapper_cfg": {"find_unused_parameters": False},
         "resume": resume,
         "experiment_name": "mapper",
     }

@@ -55,7 +55,7 @@ class CDDMSLRunner(StepRunner):
         super().register_default_hooks({**own, **(hooks or {})})
 
     def train(self) -> nn.Module:
-        preflight.require_training_files(self.cfg, can_train_mapper=True)
+        preflight.require_training_files(self.cfg)
         self.check_data()
         for name in switched_on(self.cfg.get("validation")):
             if not (self.cfg.val_dataloader and name in self.cfg.val_dataloader.dataset.domains):

@@ -18,6 +18,7 @@ from cddmsl.datasets.sets import ImageSet
 from cddmsl.datasets.twins import Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.engine.config import derive, detector_class, is_detector, read_config, uses_mapper, uses_own_mapper
+from cddmsl.engine.terminal import command_line
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.paths import data_path, data_root, missing_file
 
@@ -41,26 +42,25 @@ def missing_captions(cfg: Config) -> list[str]:
     return missing_file(data_path(captions.path), "mapper's captions", captions.get("source"))
 
 
-def missing_for_training(cfg: Config, can_train_mapper: bool) -> list[str]:
+def missing_for_training(cfg: Config) -> list[str]:
     dataset = cfg.train_dataloader.dataset
     lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
     lines += [line for domain in _unlabelled_domains(cfg) for line in domain.missing()]
     lines += missing_encoder(cfg) + _unmet_needs(cfg)
     if embeddings := cfg.model.get("class_embeddings"):
         lines += _missing_weights(cfg, embeddings, "class embeddings")
-    train_one = f"`cddmsl train-mapper {cfg.filename or 'CONFIG'}`"
     if uses_own_mapper(cfg):
-        untrained = [f"No mapper has been trained yet. Run {train_one} with the same --work-dir."]
-        lines += missing_captions(cfg) if can_train_mapper else untrained
+        lines += missing_captions(cfg)
     elif uses_mapper(cfg):
+        train_one = f"`{command_line('train-mapper', cfg.filename or 'CONFIG')}`"
         mend = f" Or train one with {train_one}, and set model.v2l.checkpoint to the result."
         lines += [line + mend for line in _missing_weights(cfg, cfg.model.v2l.checkpoint, "mapper's weights")]
     return lines
 
 
-def require_training_files(cfg: Config, can_train_mapper: bool = False) -> None:
+def require_training_files(cfg: Config) -> None:
     """One error for everything that is missing. Absent test domains are named in it, but never cause it."""
-    lines = missing_for_training(cfg, can_train_mapper)
+    lines = missing_for_training(cfg)
     validated = list(cfg.val_dataloader.dataset.domains) if cfg.get("val_dataloader") else []
     seen = dist.all_gather_object((uses_own_mapper(cfg), list(absent_domains(cfg)), validated))
     if any(other != seen[0] for other in seen):
@@ -127,7 +127,7 @@ def audit_config(cfg: Config) -> Audit:
     init_default_scope("mmdet")
     found, dataset = Audit(), cfg.train_dataloader.dataset
     classes, labelled = ClassList(dataset.classes, dataset.aliases), switched_on(dataset.labelled)
-    found.problems += missing_for_training(cfg, can_train_mapper=True)
+    found.problems += missing_for_training(cfg)
     with collect_problems(found.problems):
         sets.load_training_sets(labelled, classes)
     for name, spec in labelled.items():
