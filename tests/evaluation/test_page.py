@@ -190,12 +190,12 @@ def test_a_training_ends_with_a_whole_page_whose_commands_answer_its_question(vi
     assert page.locator(".headline").inner_text().startswith("Too few test images to tell on ")
     assert page.locator(".pair q").count() == 8
 
-    (work / "pictures.json").unlink()
     cfg = Config.fromfile(read_training(work).config)
-    cfg.mapper.model.language_model = "never/downloaded"
-    page = visit(write_run_page(cfg, work))
-    assert (page.locator(".pair img").count(), page.locator(".pair q").count()) == (8, 0)
-    assert "never/downloaded is not downloaded" in page.locator(".note").inner_text()
+    for absent in ("never/downloaded", str(tmp_path / "moved")):
+        (work / "pictures.json").unlink()
+        cfg.mapper.model.language_model = absent
+        words = text_of(write_run_page(cfg, work))
+        assert (words.count("Its twin"), f"no captions, as {absent} is not here" in words) == (4, True)
 
 
 def test_a_page_does_without_whatever_is_absent_or_damaged(tmp_path):

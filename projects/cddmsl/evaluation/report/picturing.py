@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
 from mmengine import Config
 from PIL import Image
 
@@ -61,14 +62,21 @@ def _add_pairs(made: Pictures, cfg: Config, checkpoint: Path) -> None:
     if views and uses_mapper(cfg):
         language_model = cfg.get("mapper", {}).get("model", {}).get("language_model", GPT2)
         # A published mapper trains a detector without GPT-2, and a page is no reason to download it.
-        if not (
-            Path(language_model).is_dir() or isinstance(try_to_load_from_cache(language_model, "config.json"), str)
-        ):
-            raise InputError(f"There are no captions, as {language_model} is not downloaded. `cddmsl caption` gets it.")
+        if not _at_hand(language_model):
+            raise InputError(
+                f"There are no captions, as {language_model} is not here. `cddmsl caption` downloads GPT-2."
+            )
         predictor = Predictor(checkpoint, precision=cfg.model.get("precision", "auto"))
         captioner = Captioner(predictor, find_mapper([predictor]), language_model)
         for view, image in views:
             (view.caption,) = captioner(predictor, image)
+
+
+def _at_hand(model: str) -> bool:
+    try:
+        return Path(model).is_dir() or isinstance(try_to_load_from_cache(model, "config.json"), str)
+    except HFValidationError:  # A folder that has moved.
+        return False
 
 
 def _twins(dataset: Mapping) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
