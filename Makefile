@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
 STAMP := $(VENV)/.cddmsl-installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint benchmark
 
 install: $(STAMP)
 ifneq ($(TORCH_INDEX),)
@@ -32,6 +32,9 @@ demo: $(STAMP)
 
 test: $(STAMP)
 	$(BIN)/pytest
+
+benchmark: $(STAMP)
+	$(BIN)/python benchmarks/detector.py
 
 lint: $(STAMP)
 	$(BIN)/ruff check .

@@ -76,7 +76,7 @@ def test_every_tensor_and_loss(model, files, expected):
 
     found = {
         "res4_channel_mean": features.maps.mean((2, 3)),
-        "rpn_objectness": detector.rpn_head((features.maps,))[0][0],
+        "rpn_objectness": detector.rpn_head(features.maps)[..., 0].permute(0, 3, 1, 2),
         "anchors": detector.rpn_head.prior_generator.grid_priors([(14, 20)], device="cpu")[0][:30],
         "image_embedding": torch.stack([embedded[Part.IMAGE], embedded[Part.TWIN_IMAGE]]),
         "image_description": torch.stack([described[Part.IMAGE], described[Part.TWIN_IMAGE]]),

@@ -10,10 +10,11 @@ from torch.nn import functional as F
 from torchvision.ops import roi_align
 
 import tiny
-from cddmsl.models import region_encoder
+from cddmsl.models import layers, region_encoder
 from cddmsl.models.backbone import CLIPResNet, ImageNetResNet
 from cddmsl.models.region_encoder import RegionEncoder
 from cddmsl.models.roi_align import RegionPool
+from cddmsl.models.spectral import spectral_conv
 from cddmsl.weights.encoders import load_image_tower
 from cddmsl.weights.files import Tensors
 
@@ -43,10 +44,14 @@ def assert_same_gradients(ours, stock, tolerance=1e-4):
 
 
 # On the small map the 1x1 convolutions come first, on the large one RoIAlign does, and the middle one mixes both.
-@pytest.mark.parametrize("map_size", [(4, 6), (14, 20), (50, 40)])
+@pytest.mark.parametrize(
+    ("map_size", "as_gpu"), [((4, 6), False), ((14, 20), False), ((50, 40), False), ((14, 20), True)]
+)
 @pytest.mark.parametrize("kind", BOXES)
-def test_outputs_and_gradients(kind, map_size, monkeypatch):
-    monkeypatch.setattr(region_encoder, "CPU_CHUNK", 3)
+def test_outputs_and_gradients(kind, map_size, as_gpu, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", not as_gpu)
+    monkeypatch.setattr(layers, "SPECTRAL_COUNT", 3)
+    monkeypatch.setattr(region_encoder, "CHUNK", 3)
     stock, ours = pair()
     rois = torch.tensor(BOXES[kind] + BOXES["ordinary"])
     maps = [torch.randn(2, 128, *map_size, generator=torch.manual_seed(0)).relu().requires_grad_() for _ in range(2)]
@@ -60,6 +65,23 @@ def test_outputs_and_gradients(kind, map_size, monkeypatch):
     assert max(map(tiny.relative_error, found, expected)) < 1e-5
     assert tiny.relative_error(maps[1].grad, maps[0].grad) < 1e-4
     assert_same_gradients(ours, stock)
+
+
+@given(st.integers(1, 14), st.integers(1, 3), st.integers(1, 3), st.integers(1, 3))
+def test_the_spectral_convolution_equals_the_direct_one(side, count, inputs, outputs):
+    shapes = (count, inputs, side, side), (outputs, inputs, 3, 3), (outputs,)
+    operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    results = spectral_conv(*operands), F.conv2d(*operands, padding=1)
+    direction = torch.randn_like(results[0])
+    torch.testing.assert_close(*((own, *torch.autograd.grad(own, operands, direction)) for own in results))
+
+
+@pytest.mark.parametrize("side", [7, 14])
+def test_the_spectral_convolution_is_accurate_in_bf16(side):
+    torch.manual_seed(0)
+    operands = torch.randn(4, 64, side, side).relu(), torch.randn(64, 64, 3, 3), torch.zeros(64)
+    found = spectral_conv(*(operand.bfloat16() for operand in operands))
+    assert tiny.relative_error(found, F.conv2d(*operands, padding=1)) < 0.01
 
 
 @pytest.mark.parametrize("map_side", [3, 40])
@@ -77,7 +99,7 @@ def test_the_imagenet_encoder_equals_torchvisions(map_side):
 def test_no_regions_give_no_rows():
     _, ours = pair()
     regions = RegionEncoder(ours, torch.randn(1, 128, 5, 5))(torch.zeros(0, 5))
-    assert (regions.grid.shape, regions.embedding.shape) == ((0, 256, 7, 7), (0, 24))
+    assert (torch.cat(regions.grids).shape, regions.embedding.shape) == ((0, 256, 7, 7), (0, 24))
 
 
 def test_whole_images_and_what_is_frozen():
@@ -130,8 +152,8 @@ def test_bf16_keeps_box_coordinates_exact():
     _, ours = pair()
     maps = torch.randn(1, 128, 8, 90).relu()
     rois = torch.tensor([[0, 1301.0, 20, 1333, 50], [0, 1304, 20, 1336, 50]])  # bf16 rounds the first to the second.
-    exact = RegionEncoder(ours, maps)(rois).grid
+    (exact,) = RegionEncoder(ours, maps)(rois).grids
     with torch.autocast("cpu", torch.bfloat16):
         found = RegionEncoder(ours, maps.bfloat16())(rois)
     assert found.embedding.dtype == torch.float32
-    assert tiny.relative_error(found.grid[0], exact[0]) < tiny.relative_error(exact[1], exact[0]) / 3
+    assert tiny.relative_error(found.grids[0][0], exact[0]) < tiny.relative_error(exact[1], exact[0]) / 3

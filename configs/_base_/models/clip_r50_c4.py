@@ -25,8 +25,6 @@ model = dict(
         rpn=dict(
             assigner=dict(type="CrowdAwareAssigner", pos_iou_thr=0.7, neg_iou_thr=0.3, keep_best=True),
             sampler=dict(type="RandomSampler", num=256, pos_fraction=0.5, add_gt_as_proposals=False),
-            allowed_border=-1,
-            pos_weight=-1,
         ),
         rpn_proposal=dict(nms_pre=12000, max_per_img=2000, nms=dict(type="nms", iou_threshold=0.7), min_bbox_size=0),
         rcnn=dict(

@@ -3,7 +3,6 @@
 train_cfg = dict(type="StepLoop", burn_in_iters=10000, max_iters=30000)
 optim_wrapper = dict(
     type="GuardedOptimWrapper",
-    # Not fused: fused SGD fails on parameters whose first gradient comes after burn-in.
     optimizer=dict(type="SGD", lr=0.002, momentum=0.9, weight_decay=1e-4),
     clip_each=5.0,
 )

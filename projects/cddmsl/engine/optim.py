@@ -15,19 +15,29 @@ from cddmsl.errors import InputError
 class GuardedOptimWrapper(OptimWrapper):
     """Skips a step whose gradient is not finite, and scales the loss in fp16.
 
+    SGD runs fused. With a fused optimiser the device itself skips the step, and the host does not wait for it.
+
     Args:
         clip_each: The largest norm of each tensor's gradient, as in Detectron2. `clip_grad` clips their joint norm.
-
-    Attributes:
-        skipped: The number of steps in a row, up to now, that were skipped.
     """
 
     def __init__(self, optimizer: torch.optim.Optimizer, clip_each: float | None = None, **settings: Any) -> None:
         super().__init__(optimizer, **settings)
         if self._accumulative_counts != 1:
             raise InputError("Remove accumulative_counts: it would change the stages' lengths and the negatives.")
-        self.clip_each, self.skipped = clip_each, 0
+        self.clip_each, self._skipped = clip_each, torch.tensor(0)
         self.scaler = torch.amp.GradScaler(enabled=False)
+        if isinstance(optimizer, torch.optim.SGD):
+            for group in optimizer.param_groups:
+                group.update(fused=True, foreach=False)
+                # Fused SGD cannot start a parameter's momentum later than the others', as after burn-in.
+                for parameter in (p for p in group["params"] if p.requires_grad and group["momentum"]):
+                    optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+    @property
+    def skipped(self) -> int:
+        """The number of steps in a row, up to now, that were skipped. Reading it waits for the device."""
+        return int(self._skipped)
 
     def scale_losses(self, device: torch.device) -> None:
         self.scaler = torch.amp.GradScaler(device.type, init_scale=1024.0)
@@ -39,13 +49,15 @@ class GuardedOptimWrapper(OptimWrapper):
         self.scaler.unscale_(self.optimizer)
         gradients = [p.grad for group in self.optimizer.param_groups for p in group["params"] if p.grad is not None]
         norms = torch.stack(torch._foreach_norm(gradients))
-        if norms.isfinite().all():
-            if self.clip_each:
-                torch._foreach_mul_(gradients, (self.clip_each / (norms + 1e-6)).clamp(max=1).unbind())
+        broken = ~norms.isfinite().all()
+        if self.clip_each:
+            torch._foreach_mul_(gradients, (self.clip_each / (norms + 1e-6)).clamp(max=1).unbind())
+        fused = all(group.get("fused") for group in self.optimizer.param_groups)
+        if fused:
+            self.optimizer.found_inf = broken.float()  # As `GradScaler` tells it.
+        if fused or not broken:
             super().step(**kwargs)
-            self.skipped = 0
-        else:
-            self.skipped += 1
+        self._skipped = (self._skipped + 1) * broken
         self.scaler.update()
 
     def state_dict(self) -> dict:

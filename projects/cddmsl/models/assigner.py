@@ -3,8 +3,8 @@
 import torch
 from mmdet.models.task_modules import AssignResult, BaseAssigner
 from mmdet.registry import TASK_UTILS
-from mmdet.structures.bbox import bbox_overlaps
 from mmengine.structures import InstanceData
+from torchvision.ops import box_area, box_iou
 
 _IGNORED, _BACKGROUND = -1, 0
 
@@ -34,7 +34,7 @@ class CrowdAwareAssigner(BaseAssigner):
         matched = torch.full((len(priors),), _BACKGROUND, device=priors.device)  # Positives: 1 + the box's index.
         labels, best_iou = torch.full_like(matched, -1), priors.new_zeros(len(priors))
         if len(gt_instances) and len(priors):
-            iou = bbox_overlaps(gt_instances.bboxes, priors)
+            iou = box_iou(gt_instances.bboxes, priors).nan_to_num()
             best_iou, best_box = iou.max(0)
             positive = best_iou >= self.pos_iou_thr
             if self.keep_best:
@@ -42,6 +42,8 @@ class CrowdAwareAssigner(BaseAssigner):
             matched = torch.where(positive, best_box + 1, matched.masked_fill(best_iou >= self.neg_iou_thr, _IGNORED))
             labels = torch.where(positive, gt_instances.labels[best_box], labels)
         if gt_instances_ignore and len(priors):
-            covered = bbox_overlaps(priors, gt_instances_ignore.bboxes, mode="iof").amax(1) > self.crowd_cover
+            crowds = gt_instances_ignore.bboxes[:, None]
+            shared = (priors[:, 2:].minimum(crowds[..., 2:]) - priors[:, :2].maximum(crowds[..., :2])).clamp(min=0)
+            covered = shared.prod(2).amax(0) > self.crowd_cover * box_area(priors)
             matched = matched.masked_fill(covered & (matched == _BACKGROUND), _IGNORED)
         return AssignResult(len(gt_instances), matched, best_iou, labels)

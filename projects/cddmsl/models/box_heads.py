@@ -1,10 +1,8 @@
 """The box heads: the paper's, one for small data that leaves CLIP's embedding alone, and Faster R-CNN's own."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmdet.models.task_modules import DeltaXYWHBBoxCoder, SamplingResult
 from mmdet.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
@@ -12,9 +10,11 @@ from torch.nn import functional as F
 from torchvision.ops import batched_nms
 
 from cddmsl.models.backbone import C4ResNet
+from cddmsl.models.deltas import DeltaCoder
 from cddmsl.models.precision import full_precision
 from cddmsl.models.region_encoder import Regions
-from cddmsl.models.text_classifier import TextClassifier, focal_loss
+from cddmsl.models.sampling import Examples
+from cddmsl.models.text_classifier import UNUSED, TextClassifier, focal_loss
 
 
 class BoxHead(nn.Module):
@@ -23,26 +23,20 @@ class BoxHead(nn.Module):
     def __init__(self, classes: int, focal_gamma: float = 0.5, background_weight: float = 0.2) -> None:
         super().__init__()
         self.classes, self.focal_gamma, self.background_weight = classes, focal_gamma, background_weight
-        self.coder = DeltaXYWHBBoxCoder(target_stds=(0.1, 0.1, 0.2, 0.2))
+        self.coder = DeltaCoder(shift_unit=0.1, ratio_unit=0.2)
 
-    def loss(self, regions: Regions, sampled: Sequence[SamplingResult]) -> dict[str, Tensor]:
-        """Means over images. `regions` holds each image's sampled positives, then its negatives."""
-        counts = [len(image.pos_inds) + len(image.neg_inds) for image in sampled]
-        outputs = (output.split(counts) for output in self(regions))
-        of_classes, of_boxes = torch.stack(list(map(self._image_losses, sampled, *outputs))).mean(0)
-        return {"loss_cls": of_classes, "loss_bbox": of_boxes}
-
-    def _image_losses(self, sampled: SamplingResult, logits: Tensor, deltas: Tensor) -> Tensor:
-        objects = sampled.pos_gt_labels
-        labels = F.pad(objects, (0, len(sampled.neg_inds)), value=self.classes)
-        own_deltas = deltas[torch.arange(len(objects), device=objects.device), objects]
-        errors = own_deltas - self.coder.encode(sampled.pos_priors, sampled.pos_gt_bboxes)
+    def loss(self, logits: Tensor, deltas: Tensor, examples: Examples) -> Tensor:
+        """One image's outputs -> its class loss and its box loss."""
+        labels = torch.where(examples.positive, examples.labels, self.classes).masked_fill(~examples.counted, UNUSED)
+        own_deltas = deltas[torch.arange(len(labels), device=labels.device), examples.labels]
+        errors = own_deltas * examples.positive[:, None] - examples.targets(self.coder)
         of_classes = focal_loss(logits, labels, self.focal_gamma, self.background_weight)
-        return torch.stack([of_classes, errors.abs().sum() / max(len(labels), 1)])
+        return torch.stack([of_classes, errors.abs().sum() / examples.divisor])
 
     def predict(
         self,
-        regions: Regions,
+        logits: Tensor,
+        deltas: Tensor,
         proposals: Tensor,
         image_shape: tuple[int, int],
         score_thr: float,
@@ -50,11 +44,10 @@ class BoxHead(nn.Module):
         max_per_img: int,
     ) -> InstanceData:
         """One image's detections, best first, in input pixels. `image_shape` is (height, width)."""
-        logits, deltas = self(regions)
         scores = logits.softmax(1)[:, :-1]
         region, labels = (scores > score_thr).nonzero(as_tuple=True)
         scores = scores[region, labels]
-        boxes = self.coder.decode(proposals[region], deltas[region, labels], max_shape=image_shape)
+        boxes = self.coder.decode(proposals[region], deltas[region, labels], image_shape)
         kept = batched_nms(boxes, scores, labels, nms_iou)[:max_per_img]
         return InstanceData(bboxes=boxes[kept], scores=scores[kept], labels=labels[kept])
 
@@ -116,7 +109,7 @@ class SplitBoxHead(BoxHead):
         nn.init.zeros_(self.correction.weight)
 
     def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
-        hidden = self.trunk(regions.grid).float()
+        hidden = torch.cat([self.trunk(grid) for grid in regions.grids]).float()
         with full_precision(hidden.device):
             correction = self.class_gain * self.correction(F.normalize(regions.embedding))
             names = (self.classifier(regions.embedding) + correction).log_softmax(1)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from mmdet.models.task_modules import SamplingResult
-from mmdet.registry import MODELS, TASK_UTILS
-from mmdet.structures import DetDataSample, SampleList
+from mmdet.registry import MODELS
+from mmdet.structures import SampleList
 from mmdet.structures.bbox import bbox2roi
 from mmengine import ConfigDict
 from mmengine.structures import InstanceData
@@ -14,9 +13,8 @@ from torch import Tensor
 from cddmsl.models.backbone import C4ResNet
 from cddmsl.models.detector import Detector
 from cddmsl.models.region_encoder import RegionEncoder, Regions
+from cddmsl.models.sampling import ExampleSampler
 from cddmsl.weights import encoders, text
-
-RPNOutputs = tuple[list[Tensor], list[Tensor]]
 
 
 @MODELS.register_module()
@@ -52,8 +50,7 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         self.rpn_head = MODELS.build({**rpn_head, **rpn_cfg, "in_channels": self.map_channels})
         self.roi_head = MODELS.build({**roi_head, "backbone": self.backbone, "classes": len(prompts)})
         if train_cfg:
-            self.assigner = TASK_UTILS.build(self.train_cfg.rcnn.assigner)
-            self.sampler = TASK_UTILS.build(self.train_cfg.rcnn.sampler)
+            self.sampler = ExampleSampler(self.train_cfg.rcnn.assigner, self.train_cfg.rcnn.sampler)
 
     @classmethod
     def missing_weights(cls, pretrained: str) -> bool:
@@ -87,45 +84,35 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         return features.maps
 
     def loss(self, features: RegionEncoder, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
-        scores, deltas = outputs = self.rpn_head((features.maps,))
-        proposals = self._proposals(outputs, samples)
-        rpn_losses, sampled = [], []
-        for index, sample in enumerate(samples):
-            torch.default_generator.manual_seed(sample.seed)  # MMDetection's samplers draw from it.
-            rpn_losses.append(self._rpn_loss(([scores[0][index, None]], [deltas[0][index, None]]), sample))
-            sampled.append(self._sample(proposals[index], sample))
-        losses = {name: torch.stack([own[name][0] for own in rpn_losses]).mean() for name in rpn_losses[0]}
-        return losses | self.roi_head.loss(self._encode(features, [s.priors for s in sampled]), sampled), proposals
+        outputs = self.rpn_head(features.maps)
+        of_rpn = list(map(self.rpn_head.loss, outputs, samples))
+        proposals = self._proposals(outputs, samples, self.train_cfg.rpn_proposal)
+        examples = list(map(self.sampler, proposals, samples))
+        of_head = list(map(self.roi_head.loss, *self._classify(features, [own.priors for own in examples]), examples))
+        means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
+        return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True)), proposals
 
     def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
         with torch.no_grad():
-            return self._proposals(self.rpn_head((features.maps,)), samples)
+            return self._proposals(self.rpn_head(features.maps), samples, self.train_cfg.rpn_proposal)
 
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding
 
     def predict(self, features: RegionEncoder, samples: SampleList) -> list[InstanceData]:
-        proposals = [found.bboxes for found in self.rpn_head.predict((features.maps,), samples)]
-        grids, embeddings = (part.split([len(p) for p in proposals]) for part in self._encode(features, proposals))
+        proposals = self._proposals(self.rpn_head(features.maps), samples, self.rpn_head.test_cfg)
         settings = {**self.test_cfg.rcnn, "score_thr": self.score_thr}
         return [
-            self.roi_head.predict(Regions(grid, embedding), boxes, sample.img_shape, **settings)
-            for grid, embedding, boxes, sample in zip(grids, embeddings, proposals, samples, strict=True)
+            self.roi_head.predict(*outputs, sample.img_shape, **settings)
+            for *outputs, sample in zip(*self._classify(features, proposals), proposals, samples, strict=True)
         ]
 
-    def _rpn_loss(self, outputs: RPNOutputs, sample: DetDataSample) -> dict[str, list[Tensor]]:
-        objects = InstanceData(bboxes=sample.gt_instances.bboxes, labels=torch.zeros_like(sample.gt_instances.labels))
-        return self.rpn_head.loss_by_feat(*outputs, [objects], [sample.metainfo], [sample.ignored_instances])
+    def _proposals(self, outputs: Tensor, samples: SampleList, cfg: ConfigDict) -> list[Tensor]:
+        return [self.rpn_head.propose(own, sample, cfg) for own, sample in zip(outputs, samples, strict=True)]
 
-    def _proposals(self, outputs: RPNOutputs, samples: SampleList) -> list[Tensor]:
-        metas = [sample.metainfo for sample in samples]
-        found = self.rpn_head.predict_by_feat(*outputs, batch_img_metas=metas, cfg=self.train_cfg.rpn_proposal)
-        return [instances.bboxes for instances in found]
-
-    def _sample(self, proposals: Tensor, sample: DetDataSample) -> SamplingResult:
-        candidates = InstanceData(priors=proposals)
-        matched = self.assigner.assign(candidates, sample.gt_instances, sample.ignored_instances)
-        return self.sampler.sample(matched, candidates, sample.gt_instances)
+    def _classify(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> list[Sequence[Tensor]]:
+        """Each image's logits, and each image's deltas."""
+        return [part.split([len(own) for own in boxes]) for part in self.roi_head(self._encode(features, boxes))]
 
     def _encode(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Regions:
         with self.encoder_gradients():

@@ -5,6 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cddmsl.models.precision import active_type
+from cddmsl.models.spectral import spectral_conv
+
+# `spectral_conv` transforms the kernels on every call, which takes this many squares of at most this side to pay.
+SPECTRAL_COUNT, SPECTRAL_SIDE = 64, 14
 
 
 class NormConv(nn.Module):
@@ -38,7 +42,14 @@ class NormConv(nn.Module):
 
     def forward(self, x: Tensor, shifted: bool = True) -> Tensor:
         weight = self.folded_weight(active_type(x))
+        if shifted and self._suits_spectral(x):
+            return spectral_conv(x.to(weight.dtype), weight, self.shift.to(weight.dtype))
         return F.conv2d(x, weight, self.shift if shifted else None, self.stride, self.padding)
+
+    def _suits_spectral(self, x: Tensor) -> bool:
+        count, _, height, width = x.shape
+        many_squares = count >= SPECTRAL_COUNT and height == width <= SPECTRAL_SIDE
+        return x.is_cpu and many_squares and self.stride == self.padding == 1
 
 
 class Bottleneck(nn.Module):
@@ -70,7 +81,8 @@ class AttentionPool(nn.Module):
     """CLIP's attention pool for the one query whose output is used.
 
     The key projection is folded into that query and the value projection follows the averaging, so neither
-    runs per token. A key bias would cancel in the softmax, so there is none.
+    runs per token. The positions are projected apart, and the mean token is a mean of the cells' results, so the
+    tokens are never built. A key bias would cancel in the softmax, so there is none.
     """
 
     def __init__(self, side: int, channels: int, heads: int, outputs: int) -> None:
@@ -84,11 +96,13 @@ class AttentionPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(N, C, side, side) -> (N, outputs), fp32."""
-        cells = x.flatten(2).transpose(1, 2)
-        tokens = torch.cat([cells.mean(1, keepdim=True), cells], 1) + self.positional_embedding.to(x.dtype)
+        cells, positions = x.flatten(2).transpose(1, 2), self.positional_embedding
         per_head = (self.heads, x.shape[1] // self.heads)
-        query = self.q_proj(tokens[:, 0]).unflatten(1, per_head) * per_head[1] ** -0.5
-        query = (query.transpose(0, 1) @ self.k_proj.weight.unflatten(0, per_head)).transpose(0, 1)
-        attention = (query @ tokens.mT).float().softmax(-1).to(tokens.dtype)  # (N, heads, tokens)
-        values = (attention @ tokens).transpose(0, 1) @ self.v_proj.weight.unflatten(0, per_head).mT
-        return self.c_proj(values.transpose(0, 1).flatten(1) + self.v_proj.bias).float()
+        keys, values = (layer.weight.to(active_type(x)).unflatten(0, per_head) for layer in (self.k_proj, self.v_proj))
+        query = self.q_proj(cells.mean(1) + positions[0]).unflatten(1, per_head).transpose(0, 1) * per_head[1] ** -0.5
+        of_cells = (cells @ (query @ keys).transpose(0, 1).contiguous().mT).mT.float()  # (N, heads, cells)
+        of_positions = (query @ (keys @ positions.T)).transpose(0, 1)
+        attention = (torch.cat([of_cells.mean(2, keepdim=True), of_cells], 2) + of_positions).softmax(2)
+        averaged = (attention[..., 1:] + attention[..., :1] / cells.shape[1]) @ cells
+        mixed = averaged.transpose(0, 1) @ values.mT + attention.transpose(0, 1) @ (values @ positions.T).mT
+        return self.c_proj(mixed.transpose(0, 1).flatten(1) + self.v_proj.bias).float()

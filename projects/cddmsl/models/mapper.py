@@ -19,7 +19,11 @@ class _Attention(nn.Module):
     def forward(self, tokens: Tensor, last: int) -> Tensor:
         parts = (self.to_queries(tokens[:, -last:]), *self.to_keys_values(tokens).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
-        return self.project(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+        if tokens.is_cpu:  # The fused kernel's backward pass takes five times as long on so few tokens.
+            mixed = (query * query.shape[3] ** -0.5 @ key.mT).softmax(3) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key, value)
+        return self.project(mixed.transpose(1, 2).flatten(2))
 
 
 class _Layer(nn.Module):

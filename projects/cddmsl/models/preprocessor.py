@@ -1,5 +1,7 @@
 """Normalisation and padding of a batch and its twins."""
 
+from typing import Any
+
 import torch
 from mmdet.models import DetDataPreprocessor
 from mmdet.registry import MODELS
@@ -11,6 +13,9 @@ from torch.nn import functional as F
 @MODELS.register_module()
 class PairPreprocessor(DetDataPreprocessor):
     """Gives `twins` exactly the treatment of `inputs`, and a batch of `unlabelled` pairs that of the labelled one."""
+
+    def __init__(self, non_blocking: bool = True, **settings: Any) -> None:
+        super().__init__(non_blocking=non_blocking, **settings)  # The loader pins its batches.
 
     def forward(self, data: dict, training: bool = False) -> dict:
         batch = super().forward({"inputs": data["inputs"], "data_samples": data["data_samples"]}, training)

@@ -1,26 +1,78 @@
 """The region proposal network."""
 
-from typing import Any
+from collections.abc import Mapping
+from math import ceil, inf
 
-from mmdet.models import RPNHead
-from mmdet.registry import MODELS
+import torch
+from mmcv.ops import batched_nms
+from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.structures import DetDataSample
+from mmengine import ConfigDict
 from mmengine.model import normal_init
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from cddmsl.models.deltas import DeltaCoder
 from cddmsl.models.precision import full_precision
+from cddmsl.models.sampling import ExampleSampler
 
 
 @MODELS.register_module()
-class C4RPNHead(RPNHead):
-    """MMDetection's RPN with fp32 outputs: in 16 bits the scores tie and the boxes move by pixels."""
+class C4RPNHead(nn.Module):
+    """An RPN on one map. Unlike MMDetection's, it makes a GPU wait only for NMS."""
 
-    def __init__(self, in_channels: int, **settings: Any) -> None:
-        super().__init__(in_channels, **settings)
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d):
-                normal_init(layer, std=0.01)
+    def __init__(
+        self,
+        in_channels: int,
+        feat_channels: int,
+        anchor_generator: Mapping,
+        loss_bbox: Mapping,
+        test_cfg: ConfigDict,
+        train_cfg: ConfigDict | None = None,
+    ) -> None:
+        super().__init__()
+        self.test_cfg, self.coder = test_cfg, DeltaCoder()
+        self.prior_generator, self.loss_bbox = TASK_UTILS.build(anchor_generator), MODELS.build(loss_bbox)
+        if train_cfg:
+            self.sampler = ExampleSampler(train_cfg.assigner, train_cfg.sampler)
+        (per_cell,) = self.prior_generator.num_base_priors
+        self.rpn_conv = nn.Conv2d(in_channels, feat_channels, 3, padding=1)
+        self.rpn_cls, self.rpn_reg = nn.Conv2d(feat_channels, per_cell, 1), nn.Conv2d(feat_channels, 4 * per_cell, 1)
+        for layer in (self.rpn_conv, self.rpn_cls, self.rpn_reg):
+            normal_init(layer, std=0.01)
 
-    def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.rpn_conv(x).relu().float()
-        with full_precision(x.device):
-            return self.rpn_cls(hidden), self.rpn_reg(hidden)
+    def forward(self, maps: Tensor) -> Tensor:
+        """(N, C, h, w) -> (N, h, w, anchors, 5): a logit, then deltas. In 16 bits they would tie and move by pixels."""
+        hidden = self.rpn_conv(maps).relu_().float()
+        with full_precision(maps.device):
+            logits, deltas = (layer(hidden).permute(0, 2, 3, 1) for layer in (self.rpn_cls, self.rpn_reg))
+        return torch.cat([logits[..., None], deltas.unflatten(3, (-1, 4))], 4)
+
+    def loss(self, outputs: Tensor, sample: DetDataSample) -> Tensor:
+        """One image's outputs -> its objectness loss and its box loss. Anchors on the padding take no part."""
+        height, width = (ceil(side / self.prior_generator.strides[0][0]) for side in sample.pad_shape[:2])
+        outputs = outputs[:height, :width]
+        examples = self.sampler(self._anchors(outputs), sample)
+        chosen = outputs.flatten(0, 2)[examples.rows]
+        of_scores = F.binary_cross_entropy_with_logits(chosen[:, 0], examples.positive.float(), reduction="none")
+        of_boxes = self.loss_bbox(
+            chosen[:, 1:] * examples.positive[:, None], examples.targets(self.coder), reduction_override="sum"
+        )
+        return torch.stack([(of_scores * examples.counted).sum(), of_boxes]) / examples.divisor
+
+    @torch.no_grad()
+    def propose(self, outputs: Tensor, sample: DetDataSample, cfg: ConfigDict) -> Tensor:
+        """One image's outputs -> its (P, 4) proposals, best first."""
+        anchors, outputs = self._anchors(outputs), outputs.flatten(0, 2)
+        scores, best = outputs[:, 0].topk(min(cfg.nms_pre, len(anchors)) if cfg.nms_pre > 0 else len(anchors))
+        boxes = self.coder.decode(anchors[best], outputs[best, 1:], sample.img_shape)
+        # Filtering would be a second wait. So a box that is too small becomes a copy of the best, which NMS removes.
+        large = (boxes[:, 2:] - boxes[:, :2] > cfg.min_bbox_size).all(1)
+        boxes = torch.where(large[:, None], boxes, boxes[large.byte().argmax(0, keepdim=True)])
+        settings = {**cfg.nms, "class_agnostic": True, "split_thr": inf}
+        _, kept = batched_nms(boxes, scores.masked_fill(~large, -inf), None, settings)
+        return boxes[kept[: cfg.max_per_img]]
+
+    def _anchors(self, outputs: Tensor) -> Tensor:
+        (anchors,) = self.prior_generator.grid_priors([outputs.shape[:2]], device="cpu")
+        return anchors.to(outputs.device, non_blocking=True)

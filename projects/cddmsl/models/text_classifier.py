@@ -6,6 +6,8 @@ from torch.nn import functional as F
 
 from cddmsl.models.precision import full_precision
 
+UNUSED = -1
+
 
 class TextClassifier(nn.Module):
     """Cosine to frozen text embeddings, over a temperature. The embeddings are stored with the weights."""
@@ -24,9 +26,12 @@ class TextClassifier(nn.Module):
 
 
 def focal_loss(logits: Tensor, labels: Tensor, gamma: float, background_weight: float) -> Tensor:
-    """Mean of cross-entropy times `(1 - p_true) ** gamma`. `logits` is (R, classes + 1), background last."""
-    entropy = F.cross_entropy(logits.float(), labels, reduction="none")
+    """Mean of cross-entropy times `(1 - p_true) ** gamma`. `logits` is (R, classes + 1), background last.
+
+    Rows with the label `UNUSED` do not count.
+    """
+    entropy = F.cross_entropy(logits.float(), labels, ignore_index=UNUSED, reduction="none")
     # The power has an infinite slope at zero, which confident rows reach.
     doubt = (-torch.expm1(-entropy)).clamp(min=1e-12)
     weights = torch.where(labels == logits.shape[1] - 1, background_weight, 1.0)
-    return (entropy * doubt**gamma * weights).sum() / max(len(labels), 1)
+    return (entropy * doubt**gamma * weights).sum() / (labels != UNUSED).sum().clamp(min=1)
