@@ -88,7 +88,9 @@ def test_pycocotools_scores_detections_json_as_perfect_against_the_coco_file(pre
 
 
 _FOLDERS = st.sampled_from(["", "day", "Day", "images", "day/Images", ".hidden", "a"])
-_STEMS = st.sampled_from(["a", "A", "a~2", "a.b", "é", "e\u0301", ".a", " a", "_a", "a\\b", "classes", "\udce9"])
+_STEMS = st.sampled_from(
+    ["a", "A", "a~2", "a.b", "a.png", "é", "e\u0301", ".a", " a", "_a", "a\\b", "classes", "\udce9"]
+)
 _NAMES = st.builds("./{}/{}{}".format, _FOLDERS, _STEMS, st.sampled_from([".png", ".PNG", ".bmp", ".jpg", ".bin"]))
 
 

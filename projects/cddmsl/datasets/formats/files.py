@@ -79,15 +79,14 @@ class Files:
         written = folder / name.strip().replace("\\", "/")
         # A name may carry the folders of the machine on which it was labelled.
         parent = written.parent if self.listing(written.parent) else folder
+        if written.suffix.lower() in suffixes and written.name in self.listing(parent).get(fold(written.stem), ()):
+            return parent / written.name  # Not `a.png.jpg`, which has this name as its stem.
         for stem in (
             (written.name, written.stem) if written.suffix.lower() in {*SUFFIXES, *suffixes} else (written.name,)
         ):
             names = [n for n in self.listing(parent).get(fold(stem), ()) if n[n.rfind(".") :].lower() in suffixes]
             names = (
-                [n for n in names if n == written.name]
-                or [n for n in names if fold(n) == fold(written.name)]
-                or [n for n in names if n.startswith(stem)]
-                or names
+                [n for n in names if fold(n) == fold(written.name)] or [n for n in names if n.startswith(stem)] or names
             )
             if len(names) > 1:
                 raise InputError(f"{written}: could be {' or '.join(names)}. Keep only one of them.")
