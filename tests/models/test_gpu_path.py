@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torchvision
 from mmengine.optim import build_optim_wrapper
 from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
@@ -17,6 +18,12 @@ from cddmsl.engine.config import read_config
 
 aten = torch.ops.aten
 pytestmark = pytest.mark.usefixtures("data")
+
+
+@pytest.fixture(autouse=True)
+def visible_nms(monkeypatch):
+    """A compiled mmcv's NMS bypasses torch's dispatcher, so it could be neither counted nor given fake tensors."""
+    monkeypatch.setattr("mmcv._ext.nms", lambda *args, iou_threshold, offset: torchvision.ops.nms(*args, iou_threshold))
 
 
 def caller():
