@@ -62,8 +62,9 @@ class C4ResNet(ImageEncoder):
             x = self.saving_memory(block, x)
         return (x,)
 
-    def saving_memory(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        return checkpoint(function, x, use_reentrant=False) if self.with_cp and torch.is_grad_enabled() else function(x)
+    def saving_memory(self, function: Callable[[Tensor], Any], x: Tensor, always: bool = False) -> Any:
+        recomputes = (always or self.with_cp) and torch.is_grad_enabled()
+        return checkpoint(function, x, use_reentrant=False) if recomputes else function(x)
 
     def pool(self, grid: Tensor) -> Tensor:
         """`layer4`'s output (N, grid_channels, grid_side, grid_side) -> (N, embed_dim) fp32, not of unit length."""

@@ -13,6 +13,7 @@ from cddmsl.models.precision import freeze
 GPT2 = "openai-community/gpt2"
 MAX_TOKENS = 40
 PADDING = -1
+_FUSED_GELU = "gelu_pytorch_tanh"  # GPT-2's own function, in one pass instead of eight.
 
 
 class LanguageModel:
@@ -28,7 +29,7 @@ class LanguageModel:
         from transformers import AutoTokenizer, GPT2LMHeadModel  # Slow to import, and most commands do without.
 
         try:
-            self.gpt2 = GPT2LMHeadModel.from_pretrained(name).to(device)
+            self.gpt2 = GPT2LMHeadModel.from_pretrained(name, activation_function=_FUSED_GELU).to(device)
             self.tokenizer = AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise InputError(
@@ -62,12 +63,15 @@ class LanguageModel:
         from transformers import DynamicCache
 
         inputs, cache = prefix, DynamicCache()
-        columns: list[Tensor] = []
-        ended = torch.zeros(len(prefix), dtype=torch.bool, device=prefix.device)
-        while len(columns) < MAX_TOKENS and not ended.all():
+        captions = torch.full((len(prefix), MAX_TOKENS), PADDING, device=prefix.device)
+        rows, length = torch.arange(len(prefix), device=prefix.device), 0
+        while length < MAX_TOKENS and len(rows):
             output = self.gpt2.transformer(inputs_embeds=inputs, past_key_values=cache, use_cache=True)
             tokens = self.gpt2.lm_head(output.last_hidden_state[:, -1]).argmax(1)
-            columns.append(tokens.masked_fill(ended, PADDING))
-            ended |= torch.isin(tokens, self._full_stops)
-            inputs, cache = self.gpt2.transformer.wte(tokens[:, None]).float(), output.past_key_values
-        return torch.stack(columns, 1)
+            captions[rows, length], length = tokens, length + 1
+            (going,) = torch.isin(tokens, self._full_stops, invert=True).nonzero(as_tuple=True)
+            if len(going) < len(rows):  # Most captions end long before the longest.
+                rows, tokens = rows[going], tokens[going]
+                cache.batch_select_indices(going)
+            inputs = self.gpt2.transformer.wte(tokens[:, None]).float()
+        return captions[:, :length]

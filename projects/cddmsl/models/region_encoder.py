@@ -1,6 +1,6 @@
 """Region embeddings: RoIAlign, then the backbone's own `layer4` and pool."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import ceil
 from typing import NamedTuple, cast
 
@@ -13,12 +13,14 @@ from cddmsl.models.layers import Bottleneck, NormConv
 from cddmsl.models.precision import active_type
 from cddmsl.models.roi_align import RegionPool
 
-# The most regions in one pass. Each pass prepares the weights anew, and larger ones take more memory.
-CHUNK = 256
+# Regions in one pass. On a CPU, larger buffers would be fresh pages each time. On a GPU this bounds testing's memory.
+CPU_CHUNK, GPU_CHUNK = 128, 512
+# With more regions than this, a CPU makes their activations again in the backward pass. They take 1.5 MB each.
+CPU_MOST_KEPT = 256
 
 
 class Regions(NamedTuple):
-    grids: list[Tensor]  # `layer4`'s output (R, grid_channels, 7, 7), in pieces, since few heads read it
+    grids: Sequence[Tensor]  # `layer4`'s output (R, grid_channels, 7, 7), in pieces, since few heads read it
     embedding: Tensor  # (R, embed_dim) fp32, not of unit length
 
 
@@ -37,12 +39,19 @@ class RegionEncoder:
     def __call__(self, rois: Tensor) -> Regions:
         """`rois` is (R, 5), possibly empty: image index, then `x1 y1 x2 y2` in input pixels."""
         backbone, side = self.backbone, self.backbone.grid_side
-        if len(rois):
-            encode = self._reordered(len(rois)) if rois.is_cpu else self._in_order
-            grids = [backbone.saving_memory(encode, chunk) for chunk in rois.chunk(ceil(len(rois) / CHUNK))]
-        else:
-            grids = [self.maps.new_zeros(0, backbone.grid_channels, side, side)]
-        return Regions(grids, torch.cat([backbone.pool(grid) for grid in grids]))
+        if not len(rois):
+            grid = self.maps.new_zeros(0, backbone.grid_channels, side, side)
+            return Regions([grid], backbone.pool(grid))
+        through_layer4 = self._reordered(len(rois)) if rois.is_cpu else self._in_order
+
+        def encode(chunk: Tensor) -> tuple[Tensor, Tensor]:
+            grid = through_layer4(chunk)
+            return grid, backbone.pool(grid)
+
+        chunks = rois.chunk(ceil(len(rois) / (CPU_CHUNK if rois.is_cpu else GPU_CHUNK)))
+        too_many = rois.is_cpu and len(rois) > CPU_MOST_KEPT
+        grids, embeddings = zip(*(backbone.saving_memory(encode, chunk, too_many) for chunk in chunks), strict=True)
+        return Regions(grids, torch.cat(embeddings))
 
     def _in_order(self, rois: Tensor) -> Tensor:
         backbone = self.backbone

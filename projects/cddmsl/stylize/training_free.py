@@ -27,6 +27,10 @@ def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     return (vectors * values**exponent) @ vectors.T
 
 
+def _contrast(detail: np.ndarray) -> float:
+    return cv2.norm(detail, cv2.NORM_L1) / detail.size + 0.1
+
+
 @TRANSFORMS.register_module()
 class ColourTransfer:
     """The least change of colours that matches the style's mean and covariance (Pitié and Kokaram, 2007)."""
@@ -54,10 +58,10 @@ class DetailTransfer:
         style = cv2.resize(style, image.shape[1::-1], interpolation=cv2.INTER_AREA)
         (result, details), (_, style_details) = self._pyramid(image), self._pyramid(style)
         for detail, style_detail in zip(details[::-1], style_details[::-1], strict=True):
-            gain = (np.abs(style_detail).mean() + 0.1) / (np.abs(detail).mean() + 0.1)
+            gain = _contrast(style_detail) / _contrast(detail)
             result = cv2.pyrUp(result, dstsize=detail.shape[1::-1])
-            result = result + detail * np.clip(gain, 1 / self.max_gain, self.max_gain)
-        return result.round().clip(0, 255).astype(np.uint8)
+            cv2.scaleAdd(detail, np.clip(gain, 1 / self.max_gain, self.max_gain), result, dst=result)
+        return cv2.convertScaleAbs(np.maximum(result, 0, out=result))  # Rounds, and stops at 255.
 
     def _pyramid(self, image: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The coarsest level, and the details from fine to coarse."""
@@ -65,6 +69,7 @@ class DetailTransfer:
         details = []
         for _ in range(self.bands):
             coarser = cv2.pyrDown(level)
-            details.append(level - cv2.pyrUp(coarser, dstsize=level.shape[1::-1]))
+            level -= cv2.pyrUp(coarser, dstsize=level.shape[1::-1])
+            details.append(level)
             level = coarser
         return level, details
