@@ -7,7 +7,7 @@ train_dataloader = dict(
     batch_size=2,
     num_workers=0,  # On a CPU, a worker would only take a core from the model.
     dataset=dict(
-        mosaic=dict(grids=[1, 1, 2, 2, 3]),
+        mosaic=dict(grids=[1, 1, 1, 2, 2, 3]),
         pipeline=[
             dict(type="MinIoURandomCrop", min_ious=[], min_crop_size=0.5),
             dict(type="RandomFlip", prob=0.5),

@@ -29,5 +29,5 @@ model = dict(
         loss_iou=dict(type="GIoULoss", loss_weight=1.0),
         proposals=16,
     ),
-    test_cfg=dict(score_thr=0.003, nms_pre=600, nms_iou=0.5, max_per_img=100),
+    test_cfg=dict(score_thr=0.003, nms_pre=600, nms_iou=0.6, max_per_img=100),
 )

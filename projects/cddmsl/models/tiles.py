@@ -36,9 +36,9 @@ class Tiles:
     """
 
     most: int = 0
-    zooms: Sequence[float] = (2.0, 3.0)
-    small: float = 0.1
-    least_gain: float = 0.5
+    zooms: Sequence[float] = (2.0, 3.0, 4.0)
+    small: float = 0.15
+    least_gain: float = 0.15
 
     def __post_init__(self) -> None:
         if not 0 <= self.most <= MOST_TILES or min(self.zooms, default=0) <= 1:
