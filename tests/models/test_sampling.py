@@ -82,10 +82,15 @@ def test_the_rpn_equals_mmdetections_on_a_padded_image(boxes):
     torch.manual_seed(0)
     ours, stock = MODELS.build(settings), RPNHead(**{key: settings[key] for key in settings if key != "type"})
     stock.load_state_dict(ours.state_dict())
-    maps, sample = 10 * torch.randn(1, 4, 9, 12), sample_of(boxes, shape=(100, 130))
+    maps, sample = (10 * torch.randn(1, 4, 9, 12)).requires_grad_(), sample_of(boxes, shape=(100, 130))
 
     expected = torch.stack([own for (own,) in stock.loss((maps,), [sample]).values()])
     slack = 1e-5 if boxes else 2e-3  # Without positives, MMDetection counts one all the same.
-    torch.testing.assert_close(ours.loss(ours(maps)[0], sample), expected, rtol=slack, atol=0)
+    found = ours.loss(maps[0], sample)
+    torch.testing.assert_close(found, expected, rtol=slack, atol=0)
+    gradients = (
+        torch.autograd.grad(loss.sum(), [maps, *rpn.parameters()]) for loss, rpn in ((found, ours), (expected, stock))
+    )
+    assert max(map(tiny.relative_error, *gradients)) < slack
     proposals = ours.propose(ours(maps)[0], sample, cfg.test_cfg.rpn)
     torch.testing.assert_close(proposals, stock.predict((maps,), [sample])[0].bboxes, atol=1e-3, rtol=0)

@@ -84,30 +84,30 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         return features.maps
 
     def loss(self, features: RegionEncoder, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
-        outputs = self.rpn_head(features.maps)
-        of_rpn = list(map(self.rpn_head.loss, outputs, samples))
-        proposals = self._proposals(outputs, samples, self.train_cfg.rpn_proposal)
+        of_rpn = list(map(self.rpn_head.loss, features.maps, samples))
+        proposals = self.propose(features, samples)
         examples = list(map(self.sampler, proposals, samples))
         of_head = list(map(self.roi_head.loss, *self._classify(features, [own.priors for own in examples]), examples))
         means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
         return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True)), proposals
 
     def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
-        with torch.no_grad():
-            return self._proposals(self.rpn_head(features.maps), samples, self.train_cfg.rpn_proposal)
+        return self._proposals(features, samples)
 
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding
 
     def predict(self, features: RegionEncoder, samples: SampleList) -> list[InstanceData]:
-        proposals = self._proposals(self.rpn_head(features.maps), samples, self.rpn_head.test_cfg)
+        proposals = self._proposals(features, samples, testing=True)
         settings = {**self.test_cfg.rcnn, "score_thr": self.score_thr}
         return [
             self.roi_head.predict(*outputs, sample.img_shape, **settings)
             for *outputs, sample in zip(*self._classify(features, proposals), proposals, samples, strict=True)
         ]
 
-    def _proposals(self, outputs: Tensor, samples: SampleList, cfg: ConfigDict) -> list[Tensor]:
+    def _proposals(self, features: RegionEncoder, samples: SampleList, testing: bool = False) -> list[Tensor]:
+        cfg = self.rpn_head.test_cfg if testing else self.train_cfg.rpn_proposal
+        outputs = self.rpn_head(features.maps)
         return [self.rpn_head.propose(own, sample, cfg) for own, sample in zip(outputs, samples, strict=True)]
 
     def _classify(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> list[Sequence[Tensor]]:

@@ -5,8 +5,11 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 HEADS = 8  # ClipCap's files do not record it.
+# With more tokens than this in a detector's step, a CPU makes their activations again in the backward pass.
+CPU_MOST_KEPT = 2048
 
 
 class _Attention(nn.Module):
@@ -54,7 +57,9 @@ class Mapper(nn.Module):
         prefix_tokens, width = self.prefix_const.shape
         image = self.linear(embeddings).unflatten(1, (-1, width))
         tokens = torch.cat([image.float(), self.prefix_const.expand(len(embeddings), -1, -1)], 1)
+        recomputes = embeddings.requires_grad and tokens.is_cpu and tokens.shape[:2].numel() > CPU_MOST_KEPT
         *early, final = self.layers
         for layer in early:
-            tokens = layer(tokens, tokens.shape[1])
+            inputs = tokens, tokens.shape[1]
+            tokens = checkpoint(layer, *inputs, use_reentrant=False) if recomputes else layer(*inputs)
         return final(tokens, last or prefix_tokens)

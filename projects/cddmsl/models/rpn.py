@@ -41,19 +41,19 @@ class C4RPNHead(nn.Module):
         for layer in (self.rpn_conv, self.rpn_cls, self.rpn_reg):
             normal_init(layer, std=0.01)
 
+    @torch.no_grad()
     def forward(self, maps: Tensor) -> Tensor:
-        """(N, C, h, w) -> (N, h, w, anchors, 5): a logit, then deltas. In 16 bits they would tie and move by pixels."""
-        hidden = self.rpn_conv(maps).relu_().float()
-        with full_precision(maps.device):
-            logits, deltas = (layer(hidden).permute(0, 2, 3, 1) for layer in (self.rpn_cls, self.rpn_reg))
-        return torch.cat([logits[..., None], deltas.unflatten(3, (-1, 4))], 4)
+        """(N, C, h, w) -> (N, h, w, anchors, 5): a logit, then deltas."""
+        return self._outputs(self.rpn_conv(maps))
 
-    def loss(self, outputs: Tensor, sample: DetDataSample) -> Tensor:
-        """One image's outputs -> its objectness loss and its box loss. Anchors on the padding take no part."""
+    def loss(self, feature_map: Tensor, sample: DetDataSample) -> Tensor:
+        """One image's (C, h, w) -> its objectness loss and its box loss. Anchors on the padding take no part."""
         height, width = (ceil(side / self.prior_generator.strides[0][0]) for side in sample.pad_shape[:2])
-        outputs = outputs[:height, :width]
-        examples = self.sampler(self._anchors(outputs), sample)
-        chosen = outputs.flatten(0, 2)[examples.rows]
+        height, width = feature_map[0, :height, :width].shape
+        examples = self.sampler(self._anchors(height, width, feature_map.device), sample)
+        cells, kinds = examples.rows // self.rpn_cls.out_channels, examples.rows % self.rpn_cls.out_channels
+        outputs = self._outputs(self._convolve_at(feature_map, cells // width, cells % width)[..., None, None])
+        chosen = outputs[torch.arange(len(kinds), device=kinds.device), 0, 0, kinds]
         of_scores = F.binary_cross_entropy_with_logits(chosen[:, 0], examples.positive.float(), reduction="none")
         of_boxes = self.loss_bbox(
             chosen[:, 1:] * examples.positive[:, None], examples.targets(self.coder), reduction_override="sum"
@@ -63,7 +63,7 @@ class C4RPNHead(nn.Module):
     @torch.no_grad()
     def propose(self, outputs: Tensor, sample: DetDataSample, cfg: ConfigDict) -> Tensor:
         """One image's outputs -> its (P, 4) proposals, best first."""
-        anchors, outputs = self._anchors(outputs), outputs.flatten(0, 2)
+        anchors, outputs = self._anchors(len(outputs), outputs.shape[1], outputs.device), outputs.flatten(0, 2)
         scores, best = outputs[:, 0].topk(min(cfg.nms_pre, len(anchors)) if cfg.nms_pre > 0 else len(anchors))
         boxes = self.coder.decode(anchors[best], outputs[best, 1:], sample.img_shape)
         # Filtering would be a second wait. So a box that is too small becomes a copy of the best, which NMS removes.
@@ -73,6 +73,20 @@ class C4RPNHead(nn.Module):
         _, kept = batched_nms(boxes, scores.masked_fill(~large, -inf), None, settings)
         return boxes[kept[: cfg.max_per_img]]
 
-    def _anchors(self, outputs: Tensor) -> Tensor:
-        (anchors,) = self.prior_generator.grid_priors([outputs.shape[:2]], device="cpu")
-        return anchors.to(outputs.device, non_blocking=True)
+    def _convolve_at(self, feature_map: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """`rpn_conv` at n cells, (n, feat_channels). The other cells' backward pass would only multiply zeros."""
+        padded, steps = F.pad(feature_map.permute(1, 2, 0), (0, 0, 1, 1, 1, 1)), torch.arange(3, device=rows.device)
+        around = (rows[:, None, None] + steps[:, None]) * padded.shape[1] + columns[:, None, None] + steps
+        patches = padded.flatten(0, 1).index_select(0, around.flatten()).view(len(rows), 9, -1)
+        return F.linear(patches.mT.flatten(1), self.rpn_conv.weight.flatten(1), self.rpn_conv.bias)
+
+    def _outputs(self, convolved: Tensor) -> Tensor:
+        """In fp32: in 16 bits the logits would tie and the boxes move by pixels."""
+        hidden = convolved.relu().float()
+        with full_precision(hidden.device):
+            logits, deltas = (layer(hidden).permute(0, 2, 3, 1) for layer in (self.rpn_cls, self.rpn_reg))
+        return torch.cat([logits[..., None], deltas.unflatten(3, (-1, 4))], 4)
+
+    def _anchors(self, height: int, width: int, device: torch.device) -> Tensor:
+        (anchors,) = self.prior_generator.grid_priors([(height, width)], device="cpu")
+        return anchors.to(device, non_blocking=True)
