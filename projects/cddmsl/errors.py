@@ -13,6 +13,11 @@ class InputError(Exception):
         return "\n  - ".join([f"{len(self.args)} problems:", *map(str, self.args)])
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """torch has a class for this only on GPUs, and importing it would slow every command's start."""
+    return type(error).__name__ == "OutOfMemoryError" or "can't allocate memory" in str(error)
+
+
 @contextmanager
 def collect_problems(problems: list[str]) -> Iterator[None]:
     """Add the block's problems to the list and go on, so that one message can name them all."""

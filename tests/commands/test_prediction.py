@@ -47,15 +47,19 @@ def test_mmdetections_apis_agree_with_predict(checkpoint, trained, tmp_path):
     np.testing.assert_allclose(inference_detector(model, str(image)).pred_instances.scores, ours["scores"], atol=1e-5)
 
 
-def test_mmdetections_own_tools_train_and_score(data, trained, tmp_path):
-    tools = Path(mmdet.__file__).parent / ".mim/tools"
-    tiny.spawn(sys.executable, tools / "train.py", tiny.CITY, "--work-dir", tmp_path, *tiny.flags())
-    printed = tiny.spawn(
-        sys.executable, tools / "test.py", tiny.CITY, tmp_path / "iter_4.pth", *tiny.flags(), cwd=tmp_path
-    )
-    assert "foggy/AP50" in printed
-    assert "bdd/AP50" in printed
-    torch.testing.assert_close(*(torch.load(work / "iter_4.pth")["state_dict"] for work in (tmp_path, trained)))
+@pytest.mark.parametrize(
+    ("config", "domains"),
+    [(tiny.CITY, ("foggy", "bdd")), (tiny.OWL_CONFIG, ("voc", "weather"))],
+    ids=["ResNet", "OWL-ViT"],
+)
+def test_mmdetections_own_tools_train_and_score(config, domains, data, tmp_path):
+    tools, flags = Path(mmdet.__file__).parent / ".mim/tools", tiny.flags(config=config)
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    tiny.spawn(sys.executable, tools / "train.py", config, "--work-dir", theirs, *flags)
+    printed = tiny.spawn(sys.executable, tools / "test.py", config, theirs / "iter_4.pth", *flags, cwd=tmp_path)
+    assert all(f"{domain}/AP50" in printed for domain in domains)
+    assert tiny.command("train", config, "--work-dir", ours) == 0
+    torch.testing.assert_close(*(torch.load(work / "iter_4.pth")["state_dict"] for work in (theirs, ours)))
 
 
 def test_test_scores_the_models_own_detections_as_perfect(data, checkpoint, tmp_path):

@@ -27,6 +27,7 @@ def assert_same_weights(one, other):
     [
         tiny.CITY,
         tiny.ART,
+        tiny.OWL_CONFIG,
         *(tiny.ROOT / f"configs/{method}_city_foggy.py" for method in ("adaptive_mt", "cddmsl_released")),
     ],
     ids=lambda path: path.stem,

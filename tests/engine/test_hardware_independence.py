@@ -13,7 +13,7 @@ from cddmsl.engine.launch import exit_together
 from cddmsl.engine.optim import GuardedOptimWrapper
 from cddmsl.engine.passes import train_in_passes
 
-METHODS = ["cddmsl", "caption_pl", "adaptive_mt"]
+METHODS = ["cddmsl", "caption_pl", "adaptive_mt", "owlvit"]
 SIZES = ((64, 96), (80, 72), (96, 64), (70, 130))
 
 
@@ -24,10 +24,12 @@ class Recorder(GuardedOptimWrapper):
 
 def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
     """With `barren`, the last two images have no boxes and give no proposals, and a burn-in step comes first."""
-    model = tiny.model(tiny.ROOT / f"configs/{method}_city_foggy.py", **{"model.regions_per_image": 3}, **options)
+    config = tiny.OWL_CONFIG if method == "owlvit" else tiny.ROOT / f"configs/{method}_city_foggy.py"
+    model = tiny.model(config, **{"model.regions_per_image": 3}, **options)
     if model.teacher:
         model.teacher.load_state_dict(model.detector.state_dict())
-    model.detector.backbone.layer3[0].conv2.weight.data *= 1.2  # Away from B0, where the L1 term has a kink.
+    learned = next(p for p in model.detector.encoder.parameters() if p.requires_grad and p.ndim > 1)
+    learned.data *= 1.2  # Away from B0, where the L1 term has a kink.
     batch, unlabelled = tiny.batch(SIZES), tiny.batch(SIZES[::-1], 0)
     if barren:
         for sample in batch["data_samples"][2:]:
@@ -54,7 +56,8 @@ def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
 
 def assert_same(found, expected):
     assert found.keys() == expected.keys()
-    errors = {name: tiny.relative_error(found[name], expected[name]) for name in expected}
+    # The bias of a transformer's keys cancels in the softmax, so its gradient is rounding alone.
+    errors = {name: tiny.relative_error(found[name], expected[name]) for name in expected if "k_proj.bias" not in name}
     print(f"Largest relative error: {max(errors.values()):.0e}")
     assert max(errors.values()) < 1e-4, errors
 
@@ -66,8 +69,9 @@ def test_passes(method, data):
     assert_same(gradients(method, per_pass=3), whole)
 
 
-def test_activation_checkpointing(data):
-    assert_same(gradients("cddmsl", **{"model.backbone.with_cp": True}), gradients("cddmsl"))
+@pytest.mark.parametrize("method", ["cddmsl", "owlvit"])
+def test_activation_checkpointing(method, data):
+    assert_same(gradients(method, **{"model.backbone.with_cp": True}), gradients(method))
 
 
 CASES = [dict(method=method, per_pass=per_pass) for method in METHODS for per_pass in (None, 1)]
@@ -92,10 +96,13 @@ def test_a_run_in_passes_ends_like_the_plain_one(data, trained, tmp_path):
 
 def test_running_out_of_memory_names_the_setting(data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("cddmsl.models.backbone.C4ResNet.forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
-    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path) == 1
-    assert "train_cfg.images_per_pass=1" in capsys.readouterr().err
-    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options={"train_cfg.images_per_pass": 1}) == 1
-    assert "with_cp=True" in capsys.readouterr().err
+    for options, advice in (
+        ({}, "out of memory"),
+        ({"score_start": False}, "train_cfg.images_per_pass=1"),
+        ({"score_start": False, "train_cfg.images_per_pass": 1}, "with_cp=True"),
+    ):
+        assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, options=options) == 1
+        assert advice in capsys.readouterr().err
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import tiny
 TOOLS = tiny.ROOT / "tools"
 
 
-@pytest.mark.parametrize("config", [tiny.CITY, tiny.ART], ids=["paper", "own mapper and frozen burn-in"])
+@pytest.mark.parametrize("config", [tiny.CITY, tiny.ART, tiny.OWL_CONFIG], ids=["paper", "frozen burn-in", "OWL-ViT"])
 def test_a_trial_crosses_into_the_joint_stage(config, data, tmp_path):
     words = [TOOLS / "dist_train.sh", config, 2, "--trial", *tiny.flags({"train_cfg.max_iters": 1000}, config)]
     printed = tiny.spawn(*words, cwd=tmp_path, PORT=tiny.free_port())

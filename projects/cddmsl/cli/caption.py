@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from uuid import uuid4
 
-from cddmsl.cli.options import add_precision
+from cddmsl.cli.options import add_precision, register
 from cddmsl.errors import InputError, collect_problems
 
 
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    register()
     from mmengine.logging import MMLogger
 
     from cddmsl.captioning.captioner import Captioner, find_mapper

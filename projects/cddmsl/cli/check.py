@@ -13,6 +13,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cddmsl.cli.options import register
+
 if TYPE_CHECKING:
     from cddmsl.datasets.checking import Findings
 
@@ -23,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _check_config(path: Path) -> "Findings":
+    register()
     from mmengine.logging import MMLogger
 
-    import cddmsl.registration  # noqa: F401
     from cddmsl.datasets.checking import examine
     from cddmsl.engine.preflight import audit
 

@@ -8,6 +8,8 @@ Their files hold no class names, so give them in the order of training, or give 
 import argparse
 from pathlib import Path
 
+from cddmsl.cli.options import register
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", type=Path)
@@ -16,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import cddmsl.registration  # noqa: F401
+    register()
     from cddmsl.datasets.names import PRESETS
     from cddmsl.engine.jobs import convert
 

@@ -2,10 +2,14 @@
 
 It trains on labelled clear scenes and unlabelled hazy ones, and is also scored at dusk, a look that it never saw.
 CLIP and GPT-2 (about 1 GB) are downloaded once. An interrupted demo goes on where it stopped.
+
+  cddmsl demo --out my_demo
 """
 
 import argparse
 from pathlib import Path
+
+from cddmsl.cli.options import register
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import cddmsl.registration  # noqa: F401
+    register()
     from cddmsl.demo.experiment import run_demo
     from cddmsl.engine.summary import print_scores
     from cddmsl.engine.terminal import command_line

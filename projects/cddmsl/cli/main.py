@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from cddmsl.errors import InputError
+from cddmsl.errors import InputError, is_out_of_memory
 
 COMMANDS = (
     "init",
@@ -69,6 +69,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not (hasattr(args, "config") and (typo := _CONFIG_TYPO.search(str(error)))):
             raise
         print(f"cddmsl {args.command}: {typo[0]}. Correct it in {args.config} or --cfg-options.", file=sys.stderr)
+        return 1
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"cddmsl {args.command}: Ran out of memory. Close other jobs, or use smaller images.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

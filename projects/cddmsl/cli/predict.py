@@ -10,7 +10,7 @@ import os
 import signal
 from pathlib import Path
 
-from cddmsl.cli.options import add_exif, add_precision
+from cddmsl.cli.options import add_exif, add_precision, register
 from cddmsl.errors import InputError
 
 
@@ -78,7 +78,8 @@ def run(args: argparse.Namespace) -> None:
     checkpoint, inputs = _checkpoint_and_inputs(args)
     layout, reader = Layout(inputs, args.out, args.format, args.draw), Reader(args.every, exif=args.exif)
 
-    from cddmsl.prediction.predictor import Predictor  # Takes seconds, so mistakes are reported first.
+    register()  # Takes seconds, so mistakes are reported first.
+    from cddmsl.prediction.predictor import Predictor
     from cddmsl.prediction.saving import Saver
 
     classes = args.classes and [name.strip() for name in ",".join(args.classes).split(",") if name.strip()]

@@ -48,11 +48,10 @@ def derive(cfg: Config) -> None:
         burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
         if not 0 <= burn_in <= total:
             raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
-        cfg.train_dataloader.dataset.joint_from = burn_in
-        if not switched_on(cfg.model.get("objectives")):
-            dataset = datasets["train"]
-            dataset.update(twins=dataset.get("twins") if dataset.get("twin_share") else None)
-            dataset.update(unlabelled=None, paired=False)
+        dataset = datasets["train"]
+        dataset.update(joint_from=burn_in, paired=bool(switched_on(cfg.model.get("objectives"))))
+        if not dataset.paired:
+            dataset.update(twins=dataset.get("twins") if dataset.get("twin_share") else None, unlabelled=None)
         if "validation" in cfg:
             _derive_validation(cfg)
     if cfg.get("work_dir"):

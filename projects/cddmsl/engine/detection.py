@@ -20,9 +20,10 @@ from cddmsl.engine.config_text import VerbatimConfig
 from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
 from cddmsl.engine.stages import JointTeacherHook
-from cddmsl.engine.start import START, StartScoreHook
+from cddmsl.engine.start import StartScoreHook
 from cddmsl.errors import InputError
 from cddmsl.evaluation.metric import DomainMetric
+from cddmsl.evaluation.report.results import START
 from cddmsl.weights.files import Tensors
 
 

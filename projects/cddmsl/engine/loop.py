@@ -19,7 +19,7 @@ from cddmsl.engine.folder import how_to_resume
 from cddmsl.engine.launch import exit_together
 from cddmsl.engine.passes import train_in_passes
 from cddmsl.engine.signals import deferred_stop, ignore_stops
-from cddmsl.errors import InputError
+from cddmsl.errors import InputError, is_out_of_memory
 
 _MOST_SKIPPED = 20  # fp16 needs up to ten skips to find its loss scale.
 
@@ -134,6 +134,6 @@ class StepLoop(BaseLoop):
                 return train_in_passes(model, batch, optimiser, at_once)
             return model.train_step(batch, optim_wrapper=optimiser)
         except RuntimeError as error:
-            if not (isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)):
+            if not is_out_of_memory(error):
                 raise
             raise InputError(f"Step {self.iter + 1} ran out of memory. {self.runner.memory_advice(at_once)}") from None

@@ -7,8 +7,6 @@ from mmengine.hooks import Hook
 if TYPE_CHECKING:
     from cddmsl.engine.detection import CDDMSLRunner
 
-START = "start"  # The folder, in the work folder, of the starting point's scores.
-
 
 class StartScoreHook(Hook):
     """Scores the test domains before a run's first step. A resumed run has done so already."""

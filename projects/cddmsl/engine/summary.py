@@ -8,11 +8,10 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from cddmsl.engine.start import START
 from cddmsl.engine.terminal import command_line
 from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.report.page import write_run_page
-from cddmsl.evaluation.report.results import FILE_NAME, Result, Score, load_results
+from cddmsl.evaluation.report.results import FILE_NAME, START, Result, Score, load_results
 from cddmsl.evaluation.scores import CONFIDENCE
 from cddmsl.evaluation.tables import printable
 
