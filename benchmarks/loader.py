@@ -25,7 +25,7 @@ PICTURES, DRAWS = 6, 30
 
 
 def write_set(folder: Path, pictures: list[np.ndarray], size: tuple[int, int], suffix: str) -> Path:
-    """A COCO set with twins. A little noise makes the files as large as a camera's: 2.3 MB for a Cityscapes frame."""
+    """A COCO set with twins. A little noise makes the files as large as a camera's."""
     images, boxes = [], []
     for number, picture in enumerate(pictures):
         pixels = cv2.resize(picture, size)

@@ -19,7 +19,8 @@ def _transforms(side: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
     Opposite frequencies are conjugate, and one of them is enough. Its complex product takes three real ones:
     cos(a + b + c) is 4/3 of the sum of cos(a + t) cos(b + t) cos(c + t) over the three thirds t of a turn.
     """
-    period, terms = side + 1, []
+    period = side + 1
+    terms: list[tuple[float, ...]] = []
     for frequency in product(range(period), repeat=2):
         opposite = tuple(-f % period for f in frequency)
         if frequency == opposite:
