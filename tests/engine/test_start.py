@@ -55,3 +55,10 @@ def test_the_table_gives_the_start_only_for_the_same_images(data, trained, tmp_p
             .rstrip()
             .endswith("{:.1f} ({:.1f} to {:.1f})".format(domain["AP50"], *domain["intervals"]["AP50"]))
         )
+
+
+def test_scoring_the_start_again_keeps_to_the_weights_that_the_run_started_from(data, trained, tmp_path):
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--from-burn-in", trained / "burn_in.pth") == 0
+    first = np.load(tmp_path / "start/matches.npz")["outcomes_0"]
+    assert tiny.command("test", tiny.CITY, "--work-dir", tmp_path) == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "start/matches.npz")["outcomes_0"], first)

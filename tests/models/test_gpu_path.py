@@ -102,6 +102,6 @@ def test_the_losses_of_a_fake_gpu_stay_there():
         )
         with Waits() as waits, Constants(waits.found):
             losses = model(images, samples, "loss", twins=twins)
-    assert waits.found == {"nms": 2, "aten.index.Tensor in views.py": 2}  # The paired regions' random indices.
+    assert waits.found == {"nms": 2}
     assert len(losses) == 7
     assert all(loss.is_cuda for loss in losses.values())

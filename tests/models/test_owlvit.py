@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from mmcv.transforms import Compose
-from mmdet.apis import DetInferencer
+from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from PIL import Image
@@ -16,12 +16,14 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoTokenizer, Owl
 
 import layouts
 import tiny
+from cddmsl import Predictor
 from cddmsl.engine.config import derive, read_config
 from cddmsl.errors import InputError
 from cddmsl.models.precision import autocast
 
 CLASSES = ["cat", "traffic light", "car"]
 QUERIES = [f"a photo of a {name}" for name in CLASSES]
+DEFAULT_RECIPE = tiny.ROOT / "configs/owlvit_photo_art_weather.py"
 PUBLISHED = "google/owlvit-base-patch32"
 
 
@@ -58,7 +60,8 @@ def test_the_published_model_gives_transformers_boxes_and_scores(data, tmp_path)
 
     everything = {"score_thr": 0, "nms_iou": 1, "nms_pre": 2000, "max_per_img": 2000}
     ours = model(PUBLISHED, **tiny.prefixed("model.test_cfg.", everything), **{"model.tiles": None})
-    packed = Compose(read_config(tiny.OWL_CONFIG).test_dataloader.dataset.pipeline)({"img_path": str(file)})
+    derive(cfg := read_config(tiny.OWL_CONFIG))
+    packed = Compose(cfg.test_dataloader.dataset.pipeline)({"img_path": str(file)})
     found = ours.test_step({key: [value] for key, value in packed.items()})[0].pred_instances
     size = torch.tensor(picture.size * 2)
     for box, score, label in zip(*(expected[key][best] for key in ("boxes", "scores", "labels")), strict=True):
@@ -126,8 +129,14 @@ def test_the_square_follows_the_checkpoint_and_input_size(folder, size, shape, d
 
 def test_owlv2_trains_and_its_checkpoint_needs_no_other_file(data, tmp_path):
     folder = shutil.copytree(data / tiny.OWL_V2, tmp_path / "v2")
-    assert tiny.command("train", tiny.OWL_CONFIG, "--work-dir", tmp_path, options={"model.pretrained": folder}) == 0
+    options = {"model.pretrained": folder, "model.aliases.smoke detector": "car", "model.aliases.my type": "tv monitor"}
+    assert tiny.command("train", tiny.OWL_CONFIG, "--work-dir", tmp_path, options=options) == 0
     shutil.rmtree(folder)
+    words = [tiny.OWL_CONFIG, tmp_path / "detector.pth", "--work-dir", tmp_path / "test"]
+    assert tiny.command("test", *words, options=options) == 0
+    assert Predictor(tmp_path / "detector.pth", 0)(np.zeros((40, 60, 3), np.uint8)).boxes
+    model = init_detector(str(tmp_path / tiny.OWL_CONFIG.name), str(tmp_path / "detector.pth"), device="cpu")
+    assert inference_detector(model, np.zeros((40, 60, 3), np.uint8)).img_shape == (64, 96)
     inferencer = DetInferencer(weights=str(tmp_path / "detector.pth"), device="cpu", show_progress=False)
     assert inferencer(np.zeros((40, 60, 3), np.uint8))["predictions"][0]["bboxes"]
 
@@ -142,3 +151,26 @@ def test_folders_that_hold_no_owl_vit_are_named(data, tmp_path):
     for folder, message in ((data / "gpt2", "holds no OWL"), (cut, "could not be loaded"), (deeper, "lacks")):
         with pytest.raises(InputError, match=message):
             model(str(folder))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("input_size", 100),
+        ("model.tiles.most", 2.5),
+        ("model.pretrained", None),
+        ("model.backbone.trained_layers", "all"),
+        ("train_dataloader.dataset.mosaic.grids", 2),
+    ],
+)
+def test_a_senseless_setting_is_named(key, value, data, tmp_path, capsys):
+    assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path, options={key: value}) == 1
+    assert key.split(".")[-1] in capsys.readouterr().err
+
+
+def test_resuming_refuses_other_inputs_and_other_layers(data, tmp_path, capsys):
+    assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path) == 0
+    changes = {"input_size": 64, "model.backbone.trained_layers": 2, "train_dataloader.dataset.twin_share": 0.1}
+    assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path, "--resume", options=changes) == 1
+    message = capsys.readouterr().err
+    assert all(key.split(".")[-1] in message for key in changes)

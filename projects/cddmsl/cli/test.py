@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> None:
     from cddmsl.engine.config import is_detector
     from cddmsl.engine.exports import FINAL
     from cddmsl.engine.preflight import absent_domains
-    from cddmsl.engine.start import START
     from cddmsl.engine.terminal import command_line
+    from cddmsl.evaluation.report.results import START
 
     if not is_detector(cfg):
         raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")

@@ -8,13 +8,16 @@ import cv2
 import numpy as np
 
 from cddmsl.datasets.records import Record
+from cddmsl.errors import InputError
 
+_FINEST = 8
 _UNEVENNESS = 0.25  # How far a seam may move, as a share of a cell.
 
 
 @dataclass
 class Mosaic:
-    """
+    """Lays pictures out on a square grid with uneven seams.
+
     Args:
         grids: Each training image draws one of these as its number of rows and columns. 1 leaves it alone.
         size: The side of the result.
@@ -22,6 +25,10 @@ class Mosaic:
 
     grids: Sequence[int] = (1,)
     size: int = 768
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.grids, list | tuple) and self.grids and set(self.grids) <= set(range(1, _FINEST + 1))):
+            raise InputError(f"mosaic.grids is {self.grids!r}. Give a list of whole numbers from 1 to {_FINEST}.")
 
     def cells(self, rng: np.random.Generator) -> np.ndarray:
         """(grid * grid, 4) whole `x1 y1 x2 y2` pixels that tile the result."""

@@ -4,6 +4,8 @@ import numpy as np
 from mmdet.datasets.transforms import Resize
 from mmdet.registry import TRANSFORMS
 
+from cddmsl.errors import InputError
+
 _GREY = 128
 
 
@@ -15,7 +17,9 @@ class FitSquare(Resize):
         stretch: As OWL-ViT's processor does. Otherwise the picture is padded at the right or bottom, as for OWLv2.
     """
 
-    def __init__(self, size: int = 768, stretch: bool = True) -> None:
+    def __init__(self, size: int | None = None, stretch: bool = True) -> None:
+        if size is None:
+            raise InputError("FitSquare has no size here. Use the copy of the config in the run's work folder.")
         super().__init__((size, size), keep_ratio=not stretch, backend="pillow", interpolation="bicubic")
         self.size = size
 

@@ -64,11 +64,16 @@ def in_folder(folder: str | Path) -> list[Path]:
     return sorted((path for path, step in steps.items() if step.isdigit()), key=lambda path: int(steps[path]))
 
 
-def is_trial(path: Path) -> bool:
-    """Reads no tensor. A damaged file counts as a real run's, and is kept."""
+def peek(path: str | Path) -> dict:
+    """A checkpoint's `meta` without reading its tensors. Empty if there is none: `load` then says why."""
     with suppress(OSError, RuntimeError, UnpicklingError, LookupError, TypeError):
-        return bool(torch.load(path, map_location="cpu", weights_only=True, mmap=True)["meta"]["trial"])
-    return False
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)["meta"]
+    return {}
+
+
+def is_trial(path: Path) -> bool:
+    """A damaged file counts as a real run's, and is kept."""
+    return bool(peek(path).get("trial"))
 
 
 @HOOKS.register_module()

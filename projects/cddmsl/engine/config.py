@@ -11,6 +11,7 @@ from mmengine import Config, ConfigDict
 from cddmsl.datasets import sets
 from cddmsl.datasets.domains import split_domain
 from cddmsl.datasets.pairs import switched_on
+from cddmsl.engine import checkpoints
 from cddmsl.errors import InputError
 from cddmsl.models.cddmsl import DEFAULT_DETECTOR, class_names
 from cddmsl.models.detector import Detector
@@ -41,7 +42,8 @@ def derive(cfg: Config) -> None:
         dataset.update(names)
         if part != "train" and (cfg.model.get("tiles") or {}).get("most"):
             dataset.originals = True
-    cfg.model.update(detector_class(cfg).completed(cfg.model))
+    stored = checkpoints.peek(cfg.load_from).get("model", {}) if cfg.get("load_from") else {}
+    cfg.model.update(detector_class(cfg).completed({**stored, **cfg.model}))  # Testing needs no pretrained file.
     if "input_size" in cfg:
         _derive_input_size(cfg, datasets.values())
     if cfg.get("train_dataloader"):
@@ -73,7 +75,10 @@ def _derive_input_size(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
     if cfg.input_size is not None:
         if not isinstance(cfg.input_size, int) or not 0 < cfg.input_size <= _LARGEST_INPUT:
             raise InputError(f"input_size is {cfg.input_size!r}. Give up to {_LARGEST_INPUT} pixels, or None.")
+        if cfg.input_size % (patch := square.get("patch", 1)):
+            raise InputError(f"input_size is {cfg.input_size}. Give a multiple of the model's patch, {patch} pixels.")
         square["size"] = cfg.input_size
+    square.pop("patch", None)
     for dataset in datasets:
         for step in dataset.pipeline:
             if step["type"] == "FitSquare":

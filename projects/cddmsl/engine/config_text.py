@@ -1,8 +1,10 @@
 """Values as the text of a config, such that MMEngine reads back exactly what was written."""
 
 import keyword
+import math
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from mmengine import Config
@@ -57,5 +59,8 @@ def _source(lead: str, value: Any, indent: str) -> str:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    value = str(value) if isinstance(value, PurePath) else value
     # MMEngine replaces `{{ ... }}` in a config's text before Python sees it, inside strings too.
     return re.sub(r"(?<=\{)\{", r"\\x7b", repr(value)) if isinstance(value, str) else str(value)

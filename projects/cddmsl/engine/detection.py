@@ -160,7 +160,9 @@ class CDDMSLRunner(StepRunner):
     def memory_advice(self, images_per_pass: int) -> str:
         if images_per_pass > 1:
             return f"Add `--cfg-options train_cfg.images_per_pass={images_per_pass // 2}`; the results stay the same."
-        return self.bare_model.detector.memory_advice()
+        if not self.bare_model.detector.encoder.with_cp:
+            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
+        return f"Lower {self.bare_model.detector.costly_settings}, which changes the recipe."
 
     @dist.master_only
     def export(self, name: str, **meta: Any) -> None:
@@ -180,6 +182,9 @@ class CDDMSLRunner(StepRunner):
             "model.classes": self.bare_model.classes,
             "model.objectives": self.cfg.model.get("objectives"),
             "unlabelled domains": self._description["run"]["unlabelled"],
+            **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("twin_share", "mosaic")},
+            "input_size": self.cfg.get("input_size"),
+            **self.bare_model.detector.recipe(),
             **self._origins(),
             **super().recipe(),
         }

@@ -11,6 +11,7 @@ from cddmsl.engine import checkpoints, preflight
 from cddmsl.engine.config import derive, is_detector, read_config
 from cddmsl.engine.detection import detector_meta
 from cddmsl.errors import InputError
+from cddmsl.evaluation.report.results import FILE_NAME, START, load_results
 from cddmsl.paths import CONFIGS
 from cddmsl.weights.authors import load_detector
 
@@ -29,15 +30,20 @@ def train(cfg: Config) -> dict[str, float]:
 
 def test(cfg: Config, checkpoint: str | None) -> dict[str, float]:
     """Score a checkpoint, or without one the detector that training starts from."""
+    cfg.load_from = checkpoint or cfg.get("load_from") or _recorded_start(Path(cfg.work_dir, START))
     derive(cfg)
     if checkpoint:
-        cfg.load_from = checkpoint
         return RUNNERS.build(cfg).test()
     if absent := [] if cfg.get("load_from") else preflight.missing_encoder(cfg):
         raise InputError(*absent)
     detector_only = copy.deepcopy(cfg)
     detector_only.model.objectives = None  # They would ask for the mapper.
     return RUNNERS.build(detector_only).test_start()
+
+
+def _recorded_start(folder: Path) -> str | None:
+    """The weights that the work folder's run started from, if they were a checkpoint's."""
+    return load_results([folder])[0].run.checkpoint if (folder / FILE_NAME).exists() else None
 
 
 def convert(file: Path, classes: str | list[str], out: Path) -> None:

@@ -20,7 +20,6 @@ class C4ResNet(ImageEncoder):
         input_size: The side of the square images that the network was trained on.
         frozen_stages: 0 fixes the stem, 1 the stem and `layer1`, and so on. Norms are always fixed.
         with_cp: Save memory by computing activations again in the backward pass.
-        init_cfg: Unused. MMDetection's `init_detector` writes this key.
     """
 
     stride = 16
@@ -33,7 +32,6 @@ class C4ResNet(ImageEncoder):
         input_size: int = 224,
         frozen_stages: int = 1,
         with_cp: bool = False,
-        init_cfg: None = None,
     ) -> None:
         super().__init__()
         width = len(stem[-1].weight)

@@ -17,6 +17,7 @@ Features = TypeVar("Features")
 class ImageEncoder(nn.Module, ABC):
     input_size: int
     embed_dim: int
+    with_cp: bool  # Whether activations are computed again in the backward pass, to save memory.
 
     @abstractmethod
     def embed(self, images: Tensor) -> Tensor:
@@ -32,6 +33,7 @@ class Detector(nn.Module, ABC, Generic[Features]):
 
     map_channels: int  # Of `feature_map`.
     classification_losses: tuple[str, ...]  # The names of the losses that do not fit boxes.
+    costly_settings: str  # What to lower when one image at a time takes too much memory.
     score_thr: float  # The lowest score that `predict` keeps. Callers may change it.
     encoder_frozen = False  # Set by the wrapper for each step.
 
@@ -47,12 +49,12 @@ class Detector(nn.Module, ABC, Generic[Features]):
 
     @classmethod
     def picture_format(cls, settings: Mapping) -> dict[str, Any]:
-        """The arguments of `FitSquare` that suit the pretrained weights, given completed settings."""
+        """The `size` and `stretch` of `FitSquare` that suit the pretrained weights, and the side of a `patch`."""
         return {}
 
-    @abstractmethod
-    def memory_advice(self) -> str:
-        """How to train in less memory, when one image at a time is too much."""
+    def recipe(self) -> dict[str, Any]:
+        """The detector's settings that a resumed run must share with its checkpoint."""
+        return {}
 
     @property
     @abstractmethod

@@ -28,6 +28,7 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     """
 
     classification_losses = ("loss_rpn_cls", "loss_cls")
+    costly_settings = "model.train_cfg.rcnn.sampler.num or the image size"
 
     def __init__(
         self,
@@ -55,11 +56,6 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     @classmethod
     def missing_weights(cls, pretrained: str) -> bool:
         return pretrained not in encoders.ON_THE_HUB and super().missing_weights(pretrained)
-
-    def memory_advice(self) -> str:
-        if not self.backbone.with_cp:
-            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
-        return "Lower model.train_cfg.rcnn.sampler.num or the image size, which changes the recipe."
 
     @property
     def encoder(self) -> C4ResNet:

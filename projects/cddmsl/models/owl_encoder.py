@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from cddmsl.errors import InputError
 from cddmsl.models.detector import ImageEncoder
 from cddmsl.models.precision import active_type, full_precision
 from cddmsl.weights import owlvit
@@ -33,8 +34,10 @@ class OwlEncoder(ImageEncoder):
 
     def __init__(self, model: Any, trained_layers: int | None = None, with_cp: bool = False) -> None:
         super().__init__()
+        if not isinstance(trained_layers, int | None):
+            raise InputError(f"model.backbone.trained_layers is {trained_layers!r}. Give a number, or None for all.")
         self.vision_model, self.layer_norm = model.base_model.vision_model, model.layer_norm
-        self.class_head, self.with_cp = model.class_head, with_cp
+        self.class_head, self.trained_layers, self.with_cp = model.class_head, trained_layers, with_cp
         vision = model.config.vision_config
         self.patch, self.width = vision.patch_size, vision.hidden_size
         self.embed_dim = model.config.text_config.hidden_size

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import batched_nms
 
-from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector
 from cddmsl.models.owl_encoder import OwlEncoder, empty_model
 from cddmsl.models.owl_loss import SetLoss
@@ -44,6 +43,7 @@ class OwlViT(Detector[Patches]):
     """
 
     classification_losses = ("loss_cls",)
+    costly_settings = "model.backbone.trained_layers or input_size"
 
     def __init__(
         self,
@@ -60,8 +60,7 @@ class OwlViT(Detector[Patches]):
         self.test_cfg, self.score_thr = ConfigDict(test_cfg), test_cfg["score_thr"]
         self.architecture = architecture or owlvit.read_architecture(pretrained)
         model = empty_model(self.architecture)
-        # MMDetection's `init_detector` writes `init_cfg`.
-        self.backbone = OwlEncoder(model, **{key: value for key, value in backbone.items() if key != "init_cfg"})
+        self.backbone = OwlEncoder(model, **backbone)
         self.box_head, self.map_channels = model.box_head, self.backbone.width
         self.queries = nn.Parameter(torch.zeros(len(prompts), self.backbone.embed_dim))
         if train_cfg:
@@ -79,13 +78,11 @@ class OwlViT(Detector[Patches]):
 
     @classmethod
     def picture_format(cls, settings: Mapping) -> dict[str, Any]:
-        architecture = settings["architecture"]
-        return {"size": architecture["vision"]["image_size"], "stretch": architecture["family"] == "owlvit"}
+        family, vision = (settings["architecture"][key] for key in ("family", "vision"))
+        return {"size": vision["image_size"], "patch": vision["patch_size"], "stretch": family == "owlvit"}
 
-    def memory_advice(self) -> str:
-        if not self.backbone.with_cp:
-            return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
-        return "Lower model.backbone.trained_layers or input_size, which changes the recipe."
+    def recipe(self) -> dict[str, Any]:
+        return {"model.backbone.trained_layers": self.backbone.trained_layers}
 
     @property
     def encoder(self) -> OwlEncoder:
@@ -101,8 +98,6 @@ class OwlViT(Detector[Patches]):
         self.queries.data.copy_(owlvit.embed_names(self.prompts, self.templates, self.pretrained, model))
 
     def features(self, images: Tensor) -> Patches:
-        if min(images.shape[2:]) < self.backbone.patch:
-            raise InputError(f"The input is smaller than one patch of {self.backbone.patch} pixels. Raise input_size.")
         with self.encoder_gradients():
             tokens = self.backbone(images)
         flat = tokens.flatten(1, 2)

@@ -41,8 +41,8 @@ class Tiles:
     least_gain: float = 0.15
 
     def __post_init__(self) -> None:
-        if not 0 <= self.most <= MOST_TILES or min(self.zooms, default=0) <= 1:
-            raise InputError(f"model.tiles needs `most` between 0 and {MOST_TILES}, and `zooms` above 1.")
+        if not (isinstance(self.most, int) and 0 <= self.most <= MOST_TILES) or min(self.zooms, default=0) <= 1:
+            raise InputError(f"model.tiles needs a whole `most` from 0 to {MOST_TILES}, and `zooms` above 1.")
 
     def detect(
         self, detector: Detector, image: Tensor, sample: DetDataSample, original: Callable[[], Tensor]

@@ -60,10 +60,11 @@ class Pairs:
     @cached_property
     def regions(self) -> list[Tensor]:
         """Random proposals of each image, to be pooled from both views."""
-        return [
-            boxes[torch.randperm(len(boxes), generator=torch.Generator().manual_seed(s.seed))[: self.regions_per_image]]
-            for boxes, s in zip(self.proposals, self.samples, strict=True)
-        ]
+        regions = []
+        for boxes, sample in zip(self.proposals, self.samples, strict=True):
+            order = torch.randperm(len(boxes), generator=torch.Generator().manual_seed(sample.seed))
+            regions.append(boxes[order[: self.regions_per_image].to(boxes.device, non_blocking=True)])
+        return regions
 
     @cached_property
     def squares(self) -> Tensor:

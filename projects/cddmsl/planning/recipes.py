@@ -60,7 +60,6 @@ class Recipe:
     burn_in_share: float
     cpu_minutes: float
     preparation: float
-    test_passes: int
     plain: Setup
     small_objects: Setup
     slow_cpu: Setup
@@ -93,7 +92,6 @@ RECIPES = {
         burn_in_share=0.1,
         cpu_minutes=27,
         preparation=0,
-        test_passes=2,
         plain=_OWLVIT,
         small_objects=_OWLVIT,
         slow_cpu=_OWLVIT_FEW_TILES,
@@ -108,7 +106,6 @@ RECIPES = {
         burn_in_share=0.8,
         cpu_minutes=38,
         preparation=300,
-        test_passes=1,
         plain=_RESNET,
         slow_cpu=_RESNET,
         # The larger setups were not timed: their seconds grow with pixels and regions.

@@ -59,7 +59,7 @@ def make_schedule(
     burn_in = round(steps * recipe.burn_in_share)
     burn_in, joint = iters or (burn_in, steps - burn_in)
     training = recipe.preparation * slowness + burn_in * burn_in_step + joint * joint_step
-    scoring = test_images * test_image * recipe.test_passes
+    scoring = 2 * test_images * test_image  # Before and after training.
     tiled = scoring * (1 + setup.tiles / setup.test_image)
     return Schedule(setup, batch, burn_in, joint, _rounded(wanted), training, (scoring, tiled))
 

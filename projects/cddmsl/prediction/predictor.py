@@ -167,7 +167,8 @@ def _require_registered_names(path: Path, value: Any, key: str = "") -> None:
     """Registries import a dotted type and a scope, and mmcv evaluates the type of NMS."""
     if isinstance(value, Mapping):
         for inner, item in value.items():
-            _require_registered_names(path, item, str(inner))
+            if inner not in ("aliases", "descriptions"):  # Their keys are class names, and nothing is built from them.
+                _require_registered_names(path, item, str(inner))
     elif isinstance(value, list | tuple):
         for item in value:
             _require_registered_names(path, item, key)

@@ -74,6 +74,8 @@ def embed_names(names: Sequence[str], templates: Sequence[str], pretrained: str,
 
 @contextmanager
 def _opened(pretrained: str) -> Iterator[str]:
+    if not isinstance(pretrained, str):
+        raise InputError(f"model.pretrained is {pretrained!r}. Give a name on the hub, or a folder.")
     folder = data_path(pretrained)
     try:
         yield str(folder) if folder.exists() else pretrained
