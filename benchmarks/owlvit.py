@@ -2,7 +2,7 @@
 
     python benchmarks/owlvit.py [PICTURE]
 
-Both sides see 768 x 768 pixels and VOC's 20 names, and tiles are off. Rounds alternate, and medians are compared.
+Both sides see 768 x 768 pixels and VOC's 20 names, in one pass. Rounds alternate, and medians are compared.
 """
 
 import sys
@@ -36,6 +36,9 @@ def main() -> None:
     for precision in ("fp32", "auto"):
         ours = Predictor(classes=PRESETS["voc"], precision=precision, tiles=0)
         sides[f"cddmsl, {precision}"] = lambda ours=ours: ours(picture)
+    twice = Predictor(classes=PRESETS["voc"], tiles=1)
+    twice.model.tiles.mirror = True
+    sides["and the mirror image"] = lambda: twice(picture)
     seconds = {name: [] for name in sides}
     for _ in range(1 + ROUNDS):
         for name, side in sides.items():
@@ -44,7 +47,7 @@ def main() -> None:
             seconds[name].append(time.perf_counter() - start)
     baseline = median(seconds["transformers, fp32"][1:])
     for name, (_, *timed) in seconds.items():
-        print(f"{name:<20}{median(timed):6.3f} s {baseline / median(timed):5.1f}x")
+        print(f"{name:<22}{median(timed):6.3f} s {baseline / median(timed):5.1f}x")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import tiny
 from cddmsl import Predictor
 from cddmsl.engine.config import derive, read_config
 from cddmsl.errors import InputError
+from cddmsl.models.kept_linear import KeptLinear
 from cddmsl.models.precision import autocast
 
 CLASSES = ["cat", "traffic light", "car"]
@@ -174,3 +175,24 @@ def test_resuming_refuses_other_inputs_and_other_layers(data, tmp_path, capsys):
     assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path, "--resume", options=changes) == 1
     message = capsys.readouterr().err
     assert all(key.split(".")[-1] in message for key in changes)
+
+
+@pytest.mark.parametrize("learning", [True, False])
+def test_kept_weights_follow_every_change(learning):
+    """A learning layer's are changed by a fused optimiser, and any layer's by loading."""
+    torch.manual_seed(0)
+    plain, x = torch.nn.Linear(48, 32).requires_grad_(learning), torch.randn(2, 5, 48)
+    kept = KeptLinear(plain)
+
+    def assert_current():
+        with torch.no_grad(), autocast("bf16", x.device):
+            assert tiny.relative_error(kept.eval()(x).float(), plain(x).float()) < 0.01
+
+    assert_current()
+    kept.load_state_dict(torch.nn.Linear(48, 32).state_dict())
+    assert_current()
+    if learning:
+        with autocast("bf16", x.device):
+            kept.train()(x).sum().backward()
+        torch.optim.AdamW(kept.parameters(), lr=0.1, fused=True).step()
+        assert_current()

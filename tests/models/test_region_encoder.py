@@ -52,7 +52,7 @@ def test_outputs_and_gradients(kind, map_size, as_gpu, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cpu", not as_gpu)
     monkeypatch.setattr(layers, "SPECTRAL_COUNT", 3)
     monkeypatch.setattr(region_encoder, "CPU_CHUNK", 3)
-    monkeypatch.setattr(region_encoder, "CPU_MOST_KEPT", 4)
+    monkeypatch.setattr(region_encoder, "CPU_KEPT_CHUNKS", 1)
     stock, ours = pair()
     rois = torch.tensor(BOXES[kind] + BOXES["ordinary"])
     maps = [torch.randn(2, 128, *map_size, generator=torch.manual_seed(0)).relu().requires_grad_() for _ in range(2)]

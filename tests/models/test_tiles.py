@@ -20,16 +20,19 @@ class Blobs:
     score_thr, passes = 0.0, 0
 
     def features(self, images):
-        self.passes += 1
+        self.passes += len(images)
         return images
 
     def predict(self, images, samples):
-        _, _, blobs, _ = cv2.connectedComponentsWithStats((images[0, 0] > 0.5).byte().numpy())
+        return list(map(self.blobs, images))
+
+    def blobs(self, image):
+        _, _, blobs, _ = cv2.connectedComponentsWithStats((image[0] > 0.5).byte().numpy())
         boxes = torch.tensor(blobs[1:, :4]).float()
         scores = (boxes[:, 2:].prod(1).sqrt() / 25).clamp(0.6, 0.99)
         boxes[:, 2:] += boxes[:, :2]
         found = InstanceData(bboxes=boxes, scores=scores, labels=torch.zeros(len(boxes), dtype=torch.long))
-        return [found[scores > self.score_thr]]
+        return found[scores > self.score_thr]
 
 
 def detect(boxes, detector=None, **settings):
@@ -42,10 +45,12 @@ def detect(boxes, detector=None, **settings):
     return Tiles(**settings).detect(detector, image, SAMPLE, lambda: original), detector.passes
 
 
+@pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("boxes", [[], [[20, 30, 120, 150]]])
-def test_a_picture_without_small_objects_costs_one_pass(boxes):
-    found, passes = detect(boxes, most=4)
-    assert (found.bboxes.round().tolist(), passes) == (boxes, 1)
+def test_a_picture_without_small_objects_gets_no_tile(boxes, mirror):
+    found, passes = detect(boxes, most=4, mirror=mirror)
+    assert (found.bboxes.round().tolist(), passes) == (boxes, 1 + mirror)
+    assert found.scores.tolist() == pytest.approx([0.99] * len(boxes))
 
 
 @given(

@@ -14,7 +14,7 @@ model = dict(
     ),
     templates=["a photo of a {}"],
     backbone=dict(trained_layers=6),
-    tiles=dict(most=4),
+    tiles=dict(most=5, mirror=True),
     train_cfg=dict(
         assigner=dict(
             type="HungarianAssigner",

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from cddmsl.errors import InputError
 from cddmsl.models.detector import ImageEncoder
+from cddmsl.models.kept_linear import KeptLinear
 from cddmsl.models.precision import active_type, full_precision
 from cddmsl.weights import owlvit
 
@@ -43,6 +44,9 @@ class OwlEncoder(ImageEncoder):
         self.embed_dim = model.config.text_config.hidden_size
         self.input_size = vision.image_size // self.patch // 2 * self.patch  # A quarter of a detection's cost.
         layers = self.vision_model.encoder.layers
+        for name, layer in list(layers.named_modules()):
+            if type(layer) is nn.Linear:
+                layers.set_submodule(name, KeptLinear(layer))
         fixed = layers[: 0 if trained_layers is None else max(len(layers) - trained_layers, 0)]
         for module in (self.vision_model.embeddings, self.vision_model.pre_layernorm, fixed):
             module.requires_grad_(False)

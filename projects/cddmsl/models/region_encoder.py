@@ -15,8 +15,8 @@ from cddmsl.models.roi_align import RegionPool
 
 # Regions in one pass. On a CPU, larger buffers would be fresh pages each time. On a GPU this bounds testing's memory.
 CPU_CHUNK, GPU_CHUNK = 128, 512
-# With more regions than this, a CPU makes their activations again in the backward pass. They take 1.5 MB each.
-CPU_MOST_KEPT = 256
+# A CPU keeps the activations of so many passes, 1.5 MB a region, and makes the others' again in the backward pass.
+CPU_KEPT_CHUNKS = 2
 
 
 class Regions(NamedTuple):
@@ -49,8 +49,9 @@ class RegionEncoder:
             return grid, backbone.pool(grid)
 
         chunks = rois.chunk(ceil(len(rois) / (CPU_CHUNK if rois.is_cpu else GPU_CHUNK)))
-        too_many = rois.is_cpu and len(rois) > CPU_MOST_KEPT
-        grids, embeddings = zip(*(backbone.saving_memory(encode, chunk, too_many) for chunk in chunks), strict=True)
+        dropped = len(chunks) - CPU_KEPT_CHUNKS if rois.is_cpu else 0
+        encoded = [backbone.saving_memory(encode, chunk, index < dropped) for index, chunk in enumerate(chunks)]
+        grids, embeddings = zip(*encoded, strict=True)
         return Regions(grids, torch.cat(embeddings))
 
     def _in_order(self, rois: Tensor) -> Tensor:

@@ -24,18 +24,20 @@ _FAINTEST = 0.01  # Score
 
 @dataclass
 class Tiles:
-    """Chooses tiles one after another, so a picture without small objects costs one pass.
+    """Chooses tiles one after another, so a picture without small objects gets none.
 
     Boxes and windows, `detect`'s result aside, are `x1 y1 x2 y2` as shares of the whole picture's sides.
 
     Args:
-        most: The most tiles for one picture. Each costs as much as the picture. 0 switches tiling off.
+        most: The most extra passes for one picture. Each costs as much as the picture. 0 switches them off.
+        mirror: Spend the first on the whole picture's mirror image. Wrong for classes that tell left from right.
         zooms: The picture's side over a tile's.
         small: An object gains from a closer look while its side is below this share of the view's.
         least_gain: No tile is cut for less. A sure object that is doubled in size gains 1.
     """
 
     most: int = 0
+    mirror: bool = False
     zooms: Sequence[float] = (2.0, 3.0, 4.0)
     small: float = 0.15
     least_gain: float = 0.15
@@ -55,41 +57,56 @@ class Tiles:
         height, width = sample.img_shape
         size, original = image.new_tensor([width, height] * 2), cache(original)
 
-        def look(view: Tensor, window: Tensor) -> InstanceData:
-            (found,) = detector.predict(detector.features(view[None]), [sample])
-            found.bboxes = found.bboxes / size * (window[2:] - window[:2]).repeat(2) + window[:2].repeat(2)
-            return found
+        def look(*views: Tensor) -> list[InstanceData]:
+            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views))
+            for found in results:
+                found.bboxes = found.bboxes / size
+            return results
+
+        def padded(picture: Tensor) -> Tensor:
+            view = image.clone()
+            view[:, :height, :width] = picture
+            return view
+
+        def look_at_whole() -> list[InstanceData]:
+            if not self.mirror:
+                return look(image)
+            plain, mirrored = look(image, padded(image[:, :height, :width].flip(2)))
+            x1, y1, x2, y2 = mirrored.bboxes.unbind(1)
+            mirrored.bboxes = torch.stack([1 - x2, y1, 1 - x1, y2], 1)
+            return [plain, mirrored]
 
         def look_closer(window: Tensor) -> InstanceData:
-            picture, view = original(), image.clone()
-            pixels = window.new_tensor(picture.shape[:0:-1]).repeat(2)
+            pixels = window.new_tensor(original().shape[:0:-1]).repeat(2)
             edges = torch.cat([(window * pixels)[:2].floor(), (window * pixels)[2:].ceil()]).minimum(pixels)
             x1, y1, x2, y2 = edges.long().tolist()
-            tile = picture[None, :, y1:y2, x1:x2]
-            view[:, :height, :width] = F.interpolate(tile, (height, width), mode="bicubic", antialias=True)[0]
-            return look(view, edges / pixels)
+            tile = F.interpolate(original()[None, :, y1:y2, x1:x2], (height, width), mode="bicubic", antialias=True)
+            (found,) = look(padded(tile[0]))
+            found.bboxes = (found.bboxes * (edges[2:] - edges[:2]).repeat(2) + edges[:2].repeat(2)) / pixels
+            return found
 
         # The choice of tiles and the merged scores must not depend on what the caller wants to see.
         threshold, detector.score_thr = detector.score_thr, min(detector.score_thr, _FAINTEST)
         try:
-            found = self.refine(look(image, size.new_tensor([0, 0, 1, 1])), look_closer)
+            found = self._refined(look_at_whole(), look_closer)
         finally:
             detector.score_thr = threshold
         found.bboxes = found.bboxes * size
         return found[found.scores > threshold]
 
-    def refine(self, whole: InstanceData, detect: Callable[[Tensor], InstanceData]) -> InstanceData:
-        """The detections of the `whole` picture, improved by those that `detect` finds in chosen (4,) windows."""
-        candidates = self._windows().to(whole.bboxes.device)
-        windows, views, found = candidates.new_tensor([[0, 0, 1, 1]]), [whole], whole
-        for _ in range(self.most):
+    def _refined(self, views: list[InstanceData], detect: Callable[[Tensor], InstanceData]) -> InstanceData:
+        """The detections in `views` of the whole picture, with those that `detect` finds in chosen (4,) windows."""
+        candidates = self._windows().to(views[0].bboxes.device)
+        windows = candidates.new_tensor([[0, 0, 1, 1]] * len(views))
+        found = self._merged(views, windows) if views[1:] else views[0]
+        while len(views) <= self.most:
             so_far = self._clarity(found.bboxes, windows).amax(0)
             gains = (self._clarity(found.bboxes, candidates) - so_far).clamp(min=0).mul(found.scores**2).sum(1)
             if gains.max() < self.least_gain:
                 break
             windows = torch.cat([windows, candidates[gains.argmax(), None]])
             seen = detect(windows[-1])
-            views.append(seen[_inside(seen.bboxes, windows[-1:])[0]])
+            views = [*views, seen[_inside(seen.bboxes, windows[-1:])[0]]]
             found = self._merged(views, windows)
         return found
 
@@ -105,7 +122,8 @@ class Tiles:
 
     def _merged(self, views: Sequence[InstanceData], windows: Tensor) -> InstanceData:
         """An object's score and box are means over the views that contain it, in which the clearer ones count more."""
-        every = InstanceData.cat(list(views))
+        if not (every := InstanceData.cat(list(views))):
+            return every
         objects = every[batched_nms(every.bboxes, every.scores, every.labels, _SAME_OBJECT)]
         weights = 4 ** self._clarity(objects.bboxes, windows)
         scores, boxes = torch.zeros_like(objects.scores), torch.zeros_like(objects.bboxes)

@@ -78,9 +78,9 @@ def _resnet_size(side: int) -> dict[str, Any]:
 _MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
 _MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
 _RESNET = Setup("320 px on the short side", 0.32, 1.8, 0.22)
-_OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.15, 1.15, 0.28, {"input_size": None}, tiles=1.1)
+_OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.15, 1.15, 0.52, {"input_size": None}, tiles=1.05)
 _OWLVIT_FEW_TILES = replace(
-    _OWLVIT, about="768 px, and at most two tiles", settings={"_base_.model.tiles.most": 2}, tiles=0.6
+    _OWLVIT, about="768 px, and at most one tile", settings={"_base_.model.tiles.most": 2}, tiles=0.26
 )
 
 RECIPES = {
