@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -18,6 +19,7 @@ def pytest_configure(config):
     # Bit-exact comparisons and two processes on one machine need the CPU. CUDA_VISIBLE_DEVICES=0 tries a GPU.
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
     os.environ.pop("CDDMSL_DATA", None)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 
 
 @pytest.fixture(scope="session")
