@@ -173,3 +173,12 @@ def test_a_run_on_other_labels_is_neither_resumed_nor_built_upon(data, trained, 
     for words in (["--resume", trained / "iter_1.pth"], ["--from-burn-in", trained / "burn_in.pth"]):
         assert tiny.command("train", oracle, "--work-dir", tmp_path, *words) == 1
         assert "labelled sets" in capsys.readouterr().err
+
+
+def test_a_detector_trained_in_bf16_keeps_its_rounded_kernels_in_fp32(data, tmp_path):
+    assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--precision", "bf16") == 0
+    exact, exported = weights(tmp_path / "iter_4.pth"), weights(tmp_path / "detector.pth")
+    conv = "detector.backbone.layer3.0.conv2"
+    trained, kept = (state[f"{conv}.weight"] * state[f"{conv}.scale"].view(-1, 1, 1, 1) for state in (exact, exported))
+    torch.testing.assert_close(kept, trained.bfloat16().float(), rtol=1e-6, atol=0)
+    assert torch.equal(exported[f"{conv}.shift"], exact[f"{conv}.shift"].bfloat16().float())

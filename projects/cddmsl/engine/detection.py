@@ -168,7 +168,10 @@ class CDDMSLRunner(StepRunner):
     def export(self, name: str, **meta: Any) -> None:
         meta |= self.checkpoint_meta()
         meta["cfg"] += '\nmodel["objectives"] = None\n'  # Their weights are not in this file.
-        checkpoints.save(Path(self.work_dir, name), self.bare_model.detector.state_dict(prefix="detector."), meta)
+        model = self.bare_model
+        # Training goes on from a burn-in, so its weights stay exact.
+        state = model.detector.state_as_trained(torch.float32 if name == BURN_IN else model.compute_type)
+        checkpoints.save(Path(self.work_dir, name), {f"detector.{key}": value for key, value in state.items()}, meta)
 
     def _origins(self) -> dict[str, Any]:
         """What a burn-in is made of. Names stand for paths, so that data can move."""

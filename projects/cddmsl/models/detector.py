@@ -56,6 +56,10 @@ class Detector(nn.Module, ABC, Generic[Features]):
         """The detector's settings that a resumed run must share with its checkpoint."""
         return {}
 
+    def state_as_trained(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        """The state dict of what training in `dtype` computed, for prediction in any type."""
+        return self.state_dict()
+
     @property
     @abstractmethod
     def encoder(self) -> ImageEncoder:

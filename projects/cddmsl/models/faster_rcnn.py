@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cddmsl.models.backbone import C4ResNet
 from cddmsl.models.detector import Detector
+from cddmsl.models.layers import NormConv
 from cddmsl.models.region_encoder import RegionEncoder, Regions
 from cddmsl.models.sampling import ExampleSampler
 from cddmsl.weights import encoders, text
@@ -56,6 +57,14 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     @classmethod
     def missing_weights(cls, pretrained: str) -> bool:
         return pretrained not in encoders.ON_THE_HUB and super().missing_weights(pretrained)
+
+    def state_as_trained(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        """Rounding moves CLIP's embeddings by 4%, and the heads have learned from the moved ones."""
+        state = self.state_dict()
+        for name, conv in self.named_modules():
+            if isinstance(conv, NormConv) and dtype != torch.float32:
+                state[f"{name}.weight"], state[f"{name}.shift"] = conv.rounded(dtype)
+        return state
 
     @property
     def encoder(self) -> C4ResNet:

@@ -40,6 +40,12 @@ class NormConv(nn.Module):
         self._folded = None if self._learning else (state, folded)
         return folded
 
+    @torch.no_grad()
+    def rounded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The fp32 `weight` and `shift` that give, in any type, the kernel and the bias of a pass in `dtype`."""
+        scale = self.scale.view(-1, 1, 1, 1)
+        return (self.folded_weight(dtype) / scale).where(scale != 0, self.weight), self.shift.to(dtype).float()
+
     def forward(self, x: Tensor, shifted: bool = True) -> Tensor:
         weight = self.folded_weight(active_type(x))
         if shifted and self._suits_spectral(x):
