@@ -42,7 +42,7 @@ def main(config: str) -> None:
         outputs = model(**processor(images=picture, return_tensors="pt"))
         (found,) = processor.post_process_object_detection(outputs, 0, [picture.size[::-1]])
         found |= {"bboxes": found["boxes"], "labels": labels[found["labels"]]}
-        metric.process(None, [{"truth": sample.truth, "pred_instances": found}])
+        metric.process(None, [sample.to_dict() | {"pred_instances": found}])
     seconds = (time.perf_counter() - start) / len(dataset)
     print(metric.evaluate(len(dataset)), f"{seconds:.2f} s an image")
 
