@@ -7,7 +7,7 @@ from cddmsl.models.precision import active_type
 
 
 class KeptLinear(nn.Linear):
-    """On a CPU in bf16, casting and packing the weights on every call would be half of a transformer's time."""
+    """On a CPU in bf16, casting and packing the weights on every call took a third of OWL-ViT's time."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__(layer.in_features, layer.out_features, device="meta")
