@@ -2,11 +2,13 @@
 
 import os
 import sys
+from unittest import mock
 
 import pytest
 import torch
 from mmengine.model import MMDistributedDataParallel
 from torch import distributed
+from torch.nn import functional as F
 
 import tiny
 from cddmsl.engine.launch import exit_together
@@ -22,6 +24,11 @@ class Recorder(GuardedOptimWrapper):
         self.gradients = {name: p.grad.clone() for name, p in self.model.named_parameters() if p.grad is not None}
 
 
+# Rounding differs with the batch and the thread count. At a ReLU's kink that switches a whole unit's gradient.
+@mock.patch.object(torch.Tensor, "relu_", lambda x: F.silu(x))
+@mock.patch.object(torch.Tensor, "relu", lambda x: F.silu(x))
+@mock.patch.object(F, "relu", F.silu)
+@mock.patch.object(F, "leaky_relu", lambda x, *_: F.silu(x))
 def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
     """With `barren`, the last two images have no boxes and give no proposals, and a burn-in step comes first."""
     config = tiny.OWL_CONFIG if method == "owlvit" else tiny.ROOT / f"configs/{method}_city_foggy.py"
