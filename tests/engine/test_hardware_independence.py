@@ -24,6 +24,17 @@ class Recorder(GuardedOptimWrapper):
         self.gradients = {name: p.grad.clone() for name, p in self.model.named_parameters() if p.grad is not None}
 
 
+def in_whole_pixels(predict):
+    """A box inside several anchors ties with them all, and its last bits would choose among them."""
+
+    def rounded(*args):
+        for found in (results := predict(*args)):
+            found.bboxes = found.bboxes.round()
+        return results
+
+    return rounded
+
+
 # Rounding differs with the batch and the thread count. At a ReLU's kink that switches a whole unit's gradient.
 @mock.patch.object(torch.Tensor, "relu_", lambda x: F.silu(x))
 @mock.patch.object(torch.Tensor, "relu", lambda x: F.silu(x))
@@ -35,6 +46,7 @@ def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
     model = tiny.model(config, **{"model.regions_per_image": 3}, **options)
     if model.teacher:
         model.teacher.load_state_dict(model.detector.state_dict())
+        model.teacher.predict = in_whole_pixels(model.teacher.predict)
     learned = next(p for p in model.detector.encoder.parameters() if p.requires_grad and p.ndim > 1)
     learned.data *= 1.2  # Away from B0, where the L1 term has a kink.
     batch, unlabelled = tiny.batch(SIZES), tiny.batch(SIZES[::-1], 0)
