@@ -58,6 +58,7 @@ NETWORKS = {
     "test_dataloader.num_workers": 0,
     "default_hooks.logger.interval": 1,
 }
+TEACHER = {"model.pretrained": OWL, "model.backbone.trained_layers": 1, "train_cfg.max_iters": 2}
 OPTIONS = {
     **NETWORKS,
     "train_dataloader.dataset.pipeline.0.scales": [(128, 64), (128, 96)],
@@ -82,6 +83,10 @@ def options(config=CITY, **more):
         made["model.roi_head.temperature"] = 0.3  # Random weights then give detections whichever way they point.
     if not cfg.model.get("v2l"):
         del made["model.v2l.width"]
+    if "mapper" not in cfg:
+        made = {key: value for key, value in made.items() if not key.startswith("mapper.")}
+    if teacher := cfg.get("teacher"):
+        made |= {"teacher.score_thr": 0.05} | (prefixed("teacher.options.", TEACHER) if teacher.get("config") else {})
     for name, setting in (("captions", {"language_model": gpt2}), ("pseudo_labels", {"score_thr": 0.05})):
         if name in (cfg.model.get("objectives") or ()):
             made |= prefixed(f"model.objectives.{name}.", setting)

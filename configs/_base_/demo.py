@@ -1,24 +1,17 @@
 """The config of `cddmsl demo`, which draws the scenes and fills in their paths."""
 
-_base_ = [
-    "models/cddmsl_r50_small_data.py",
-    "mappers/small.py",
-    "datasets/pairs_320.py",
-    "schedules/small_data.py",
-    "runtime.py",
-]
+_base_ = "own_resnet.py"
 
 model = dict(
     classes=["car", "house", "tree", "person"],
     train_cfg=dict(rcnn=dict(sampler=dict(num=16))),
     test_cfg=dict(rpn=dict(max_per_img=24)),
 )
-mapper = dict(train_cfg=dict(max_iters=80), train_dataloader=dict(batch_size=8))
-train_cfg = dict(burn_in_iters=240, max_iters=300)
+teacher = dict(options=dict(train_cfg=dict(max_iters=50)), tiles=dict(most=0))
+train_cfg = dict(burn_in_iters=80, max_iters=320)
 train_dataloader = dict(
     dataset=dict(
         labelled=dict(clear=dict(path=None)),
-        twins=dict(hazy=dict(type="StyledTwins", path=None)),
         pipeline=[dict(type="RandomFlip", prob=0.5), dict(type="PackDetInputs")],
     )
 )
@@ -32,5 +25,7 @@ test_dataloader = dict(
         ],
     )
 )
-default_hooks = dict(logger=dict(interval=20), checkpoint=dict(interval=100, max_keep_ckpts=1))
+default_hooks = dict(logger=dict(interval=20), checkpoint=dict(interval=80, max_keep_ckpts=1))
 log_processor = dict(window_size=20)
+score_start = False
+resume = True

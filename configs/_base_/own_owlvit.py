@@ -1,8 +1,7 @@
-"""OWL-ViT for your own data. Add the classes, the labelled sets, the twins and the test domains."""
+"""CDDMSL+ on OWL-ViT, which teaches itself. Add the classes, the labelled sets, the taught ones and the tests."""
 
 _base_ = ["models/owlvit_b32.py", "datasets/squares.py", "schedules/fine_tuning.py", "runtime.py"]
 
-method = "OWL-ViT"
-# After burn-in, half of the labelled images are shown in the look of an unlabelled one.
-train_dataloader = dict(dataset=dict(twin_share=0.5))
+method = "CDDMSL+ on OWL-ViT"
+teacher = dict(tiles=dict(most=5, mirror=True), score_thr=0.3)
 default_hooks = dict(checkpoint=dict(interval=200, max_keep_ckpts=1))

@@ -1,4 +1,5 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,10 +17,17 @@ def test_every_scene_has_objects_inside_it(seed):
 
 
 def test_the_demo_runs_its_whole_pipeline_and_can_be_run_again(data, tmp_path):
-    options = tiny.NETWORKS | {"mapper.model.language_model": str(data / "gpt2")}
+    options = {key: value for key, value in tiny.NETWORKS.items() if not key.startswith("mapper")}
+    options |= tiny.prefixed("teacher.options.", tiny.TEACHER) | {"teacher.score_thr": 0.05}
     scores, checkpoint, picture, page = run_demo(tmp_path, 8, 3, options)
-    assert {"clear/AP50", "hazy/AP50", "dusk/AP50"} <= set(scores)
-    assert any("loss_region" in step for step in tiny.logged_steps(tmp_path))
+    assert list(scores) == ["Source only", "CDDMSL+", "Oracle"]
+    assert all(list(own) == ["clear", "hazy", "dusk"] for own in scores.values())
+    runs = {name: torch.load(tmp_path / name / "detector.pth")["meta"]["run"] for name in ("cddmsl_plus", "oracle")}
+    assert [(run["labelled"], run["unlabelled"]) for run in runs.values()] == [
+        (["clear"], ["hazy"]),
+        (["clear", "hazy"], []),
+    ]
     assert Image.open(picture).size == (3 * scenes.WIDTH, 3 * scenes.HEIGHT)
-    assert "Its twin: hazy" in page.read_text(encoding="utf-8")
+    assert "had the same labelled sets and no unlabelled ones" in (text := page.read_text(encoding="utf-8"))
+    assert "They also differ" not in text
     assert run_demo(tmp_path, 8, 3, options)[:2] == (scores, checkpoint)

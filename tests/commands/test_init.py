@@ -62,8 +62,7 @@ def names(spec, role):
 
 def trained_on(cfg):
     dataset = cfg.train_dataloader.dataset
-    styles = [{key: value for key, value in spec.items() if key != "type"} for spec in dataset.twins.values()]
-    unlabelled = {image.stem for spec in styles for image in sets.unlabelled_images(spec)}
+    unlabelled = {image.stem for spec in dataset.taught.values() for image in sets.unlabelled_images(spec)}
     return unlabelled.union(*(names(spec, "train") for spec in dataset.labelled.values()))
 
 
@@ -247,7 +246,7 @@ def test_holding_out_leaves_every_class_most_of_its_images(labels, count):
 
 @given(st.sampled_from(list(recipes.RECIPES.values())), st.integers(1, 10**6), st.floats(150, 5000), st.booleans())
 def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, small):
-    schedule = make_schedule(recipe, Hardware("CPU", 0, "fp32", gflops), images, 100, small)
+    schedule = make_schedule(recipe, Hardware("CPU", 0, "fp32", gflops), images, [images, 20], 100, small)
     assert schedule.burn_in > 0 and schedule.joint > 0
     assert schedule.training_seconds < 40 * 60
 

@@ -21,6 +21,7 @@ JOINT_TERMS = {
     "ablation_region": {"loss_region"},
     "adaptive_mt": {"loss_cls_pseudo", "loss_rpn_cls_pseudo", "loss_domain"},
     "caption_pl": {"loss_caption_image", "loss_caption_region"},
+    "cddmsl_plus": set(),
     "cddmsl_released_voc": {"loss_image", "loss_region"},
     "cddmsl": {"loss_image", "loss_region", "loss_distill"},
     "dva": {"loss_image", "loss_region"},
@@ -52,7 +53,7 @@ def test_every_config_trains_through_both_stages_and_is_scored(name, precision, 
     assert all(0 <= domain["AP50"] <= 100 for domain in scores.values())
 
 
-@pytest.mark.parametrize("name", ["cddmsl_both_ways_voc_clipart", "adaptive_mt_voc_clipart"])
+@pytest.mark.parametrize("name", ["cddmsl_both_ways_voc_clipart", "adaptive_mt_voc_clipart", "cddmsl_plus_voc_clipart"])
 def test_the_art_training_labels_change_no_weight(name, data, tmp_path, monkeypatch):
     with_labels = train(name, tmp_path / "with")
     monkeypatch.setenv("CDDMSL_DATA", str(bare := shutil.copytree(data, tmp_path / "data")))
@@ -61,7 +62,7 @@ def test_the_art_training_labels_change_no_weight(name, data, tmp_path, monkeypa
     torch.testing.assert_close(train(name, tmp_path / "without"), with_labels, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if "city" in name])
+@pytest.mark.parametrize("name", [name for name in CONFIGS if "city" in name and "plus" not in name])
 def test_only_the_oracle_shows_fog_with_true_boxes_to_a_detection_loss(name, data, tmp_path, monkeypatch):
     """Foggy pictures are painted one colour, and true boxes are those that carry no teacher's score."""
     seen, loss, features = [], FasterRCNNC4.loss, FasterRCNNC4.features

@@ -24,7 +24,7 @@ from cddmsl.models.precision import autocast
 
 CLASSES = ["cat", "traffic light", "car"]
 QUERIES = [f"a photo of a {name}" for name in CLASSES]
-DEFAULT_RECIPE = tiny.ROOT / "configs/owlvit_photo_art_weather.py"
+DEFAULT_RECIPE = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
 PUBLISHED = "google/owlvit-base-patch32"
 
 
@@ -171,7 +171,7 @@ def test_a_senseless_setting_is_named(key, value, data, tmp_path, capsys):
 
 def test_resuming_refuses_other_inputs_and_other_layers(data, tmp_path, capsys):
     assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path) == 0
-    changes = {"input_size": 64, "model.backbone.trained_layers": 2, "train_dataloader.dataset.twin_share": 0.1}
+    changes = {"input_size": 64, "model.backbone.trained_layers": 2, "train_dataloader.dataset.taught_share": 0.1}
     assert tiny.command("train", DEFAULT_RECIPE, "--work-dir", tmp_path, "--resume", options=changes) == 1
     message = capsys.readouterr().err
     assert all(key.split(".")[-1] in message for key in changes)

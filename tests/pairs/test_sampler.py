@@ -11,7 +11,7 @@ groups = st.lists(st.integers(0, 1), min_size=1, max_size=30).map(np.array)
 
 def batches(*args, start=0, seed=0, **kwargs):
     sampler = StepBatchSampler(*args, **kwargs)
-    sampler.start, sampler.seed = start, seed
+    sampler.span, sampler.seed = range(start, sampler.steps), seed
     return list(sampler)
 
 

@@ -1,7 +1,8 @@
-"""Run the whole method on drawn scenes; no data set is needed.
+"""See on drawn scenes what unlabelled images add; no data set is needed.
 
-It trains on labelled clear scenes and unlabelled hazy ones, and is also scored at dusk, a look that it never saw.
-CLIP and GPT-2 (about 1 GB) are downloaded once. An interrupted demo goes on where it stopped.
+One detector learns from labelled clear scenes alone, one also from unlabelled hazy ones (CDDMSL+), and an oracle from
+the hazy ones with their labels. All are also scored at dusk, a look that none has seen. CLIP and OWL-ViT (about 1 GB)
+are downloaded once. An interrupted demo goes on where it stopped.
 
   cddmsl demo --out my_demo
 """
@@ -19,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     register()
     from cddmsl.demo.experiment import run_demo
-    from cddmsl.engine.summary import print_scores
+    from cddmsl.demo.scenes import LOOKS
     from cddmsl.engine.terminal import command_line
 
-    _, checkpoint, picture, page = run_demo(args.out)
-    print_scores(args.out, args.out)
-    print(f"Detections: {picture}")
+    scores, checkpoint, picture, page = run_demo(args.out)
+    print(f"\n{'AP50':<12}" + "".join(f"{look:>8}" for look in LOOKS))
+    for method, own in scores.items():
+        print(f"{method:<12}" + "".join(f"{own[look]:>8.1f}" for look in LOOKS))
+    print(f"\nDetections: {picture}")
     print(f"Next: {command_line('predict', checkpoint, args.out / 'scenes' / 'dusk', '--out', 'results')}")
     print(f"Open the report in a browser: {page.absolute().as_uri()}")

@@ -17,11 +17,16 @@ from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sampler import Draw
 from cddmsl.datasets.sets import load_training_sets
-from cddmsl.datasets.twins import Twins
+from cddmsl.datasets.taught import TaughtImages
+from cddmsl.datasets.twins import Picture, Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.errors import InputError, collect_problems
 
 Choice = TypeVar("Choice")
+Entries = Mapping[str, Mapping | None] | None
+DOMAIN_KEYS = ("twins", "unlabelled", "taught")  # The settings that name unlabelled domains.
+_MOST_TAUGHT_DRAWS = 2  # Of one taught image, in an epoch.
+_ROLES = ("Twins in the look of", "Unlabelled pairs of", "For the teacher,")
 
 
 class _Scene(NamedTuple):
@@ -29,17 +34,18 @@ class _Scene(NamedTuple):
     views: list[np.ndarray]  # (H, W, 3) uint8 BGR: the image, and perhaps its twin.
 
 
-def switched_on(entries: Mapping[str, Mapping | None] | None) -> dict[str, Mapping]:
+def switched_on(entries: Entries) -> dict[str, Mapping]:
     """In a config's dict of named entries, None switches an inherited one off."""
     return {name: entry for name, entry in (entries or {}).items() if entry}
 
 
 def build_domains(
-    twins: Mapping[str, Mapping | None] | None, unlabelled: Mapping[str, Mapping | None] | None
-) -> tuple[dict[str, Twins], dict[str, UnlabelledPairs]]:
+    twins: Entries, unlabelled: Entries, taught: Entries
+) -> tuple[dict[str, Twins], dict[str, UnlabelledPairs], dict[str, TaughtImages]]:
     return (
         {name: DATASETS.build(dict(spec)) for name, spec in switched_on(twins).items()},
         {name: UnlabelledPairs(**spec) for name, spec in switched_on(unlabelled).items()},
+        {name: TaughtImages(spec) for name, spec in switched_on(taught).items()},
     )
 
 
@@ -53,6 +59,8 @@ class PairDataset(Dataset):
         labelled: Sets by name, in any formats.
         twins: Unlabelled domains by name. Each step draws one of them for each image.
         unlabelled: `UnlabelledPairs` by name. Each labelled image then comes with one such pair.
+        taught: Sets by name, whose images the config's `teacher` labels.
+        taught_share: The chance that one of them takes a labelled image's place in the joint stage, at most.
         twin_share: The chance that an image and its twin change places, so that the detection loss sees the twin.
         paired: Whether an objective reads twins. If not, only those that change places are made.
         mosaic: The settings of `Mosaic`.
@@ -66,9 +74,11 @@ class PairDataset(Dataset):
         pipeline: Sequence[Mapping],
         classes: Sequence[str],
         aliases: Mapping[str, str] | None = None,
-        twins: Mapping[str, Mapping | None] | None = None,
-        unlabelled: Mapping[str, Mapping | None] | None = None,
+        twins: Entries = None,
+        unlabelled: Entries = None,
+        taught: Entries = None,
         twin_share: float = 0.0,
+        taught_share: float = 0.5,
         paired: bool = True,
         mosaic: Mapping | None = None,
         joint_from: int = 0,
@@ -76,7 +86,7 @@ class PairDataset(Dataset):
         if not switched_on(labelled):
             raise InputError("train_dataloader.dataset.labelled names no set. Add one, as `name=dict(path=...)`.")
         self.metainfo = {"classes": tuple(classes)}
-        self.pipeline, self.joint_from = Compose(pipeline), joint_from
+        self.pipeline, self.joint_from, self.taught_share = Compose(pipeline), joint_from, taught_share
         self.twin_share, self.paired, self.mosaic = twin_share, paired, Mosaic(**mosaic) if mosaic else None
         self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
         for image_set in self.sets.values():
@@ -85,9 +95,9 @@ class PairDataset(Dataset):
         records = [record for record, _ in self._items]
         self.groups = np.array([record.size[0] > record.size[1] for record in records])
         self.images = [record.image for record in records]  # Every picture that training reads, labelled or not.
-        self.twins, self.unlabelled = build_domains(twins, unlabelled)
+        self.twins, self.unlabelled, self.taught = kinds = build_domains(twins, unlabelled, taught)
         problems: list[str] = []
-        for role, domains in (("Twins in the look of", self.twins), ("Unlabelled pairs of", self.unlabelled)):
+        for role, domains in zip(_ROLES, kinds, strict=True):
             for name, domain in domains.items():
                 with collect_problems(problems):
                     domain.prepare(self._items)
@@ -103,7 +113,7 @@ class PairDataset(Dataset):
         rng = np.random.default_rng([draw.seed, draw.step, draw.item])
         joint = draw.step >= self.joint_from
         seed = int(rng.integers(2**32))
-        packed = self._packed(self._labelled(draw.item, list(self.twins.values()) if joint else [], seed, rng), seed)
+        packed = self._packed(self._scene(draw.item, joint, seed, rng), seed)
         if joint and self.unlabelled:
             domain = _one_of(list(self.unlabelled.values()), rng)
             record, seed = _one_of(domain.records, rng), int(rng.integers(2**32))
@@ -112,13 +122,16 @@ class PairDataset(Dataset):
             packed["unlabelled"] = self._packed(_Scene(record, views), seed)
         return packed
 
-    def _labelled(self, item: int, twins: Sequence[Twins], seed: int, rng: np.random.Generator) -> _Scene:
+    def _scene(self, item: int, joint: bool, seed: int, rng: np.random.Generator) -> _Scene:
         layout = np.random.default_rng(seed)  # Apart from the twins' draws, so that every method sees the same scenes.
         cells = self.mosaic.cells(layout) if self.mosaic else np.zeros((1, 4))
-        items = [item, *layout.integers(len(self), size=len(cells) - 1)]
+        pictures = [self._items[index] for index in (item, *layout.integers(len(self), size=len(cells) - 1))]
+        twins = list(self.twins.values()) if joint else []
         swapped = bool(twins) and layout.random() < self.twin_share
+        if joint and (taught := self._taught_picture(rng)):
+            pictures, swapped = [taught], False
         scenes = []
-        for record, exif in (self._items[index] for index in items):
+        for record, exif in pictures:
             views = [decode(record.image, exif)]
             if twins and (self.paired or swapped):
                 views.insert(0 if swapped else 1, _one_of(twins, rng).twin(record, views[0], rng))
@@ -127,6 +140,16 @@ class PairDataset(Dataset):
             return scenes[0]
         pasted = [self.mosaic.paste(images, cells) for images in zip(*(s.views for s in scenes), strict=True)]
         return _Scene(self.mosaic.record([scene.record for scene in scenes], cells), pasted)
+
+    def _taught_picture(self, rng: np.random.Generator) -> Picture | None:
+        domains = [domain for domain in self.taught.values() if domain.records]
+        if not domains or rng.random() >= self.taught_share:
+            return None
+        domain = _one_of(domains, rng)
+        record = _one_of(domain.records, rng)
+        # A handful of images must not take the place of half of the labelled ones.
+        allowed = _MOST_TAUGHT_DRAWS * domain.size / len(self)
+        return (record, domain.exif) if rng.random() * self.taught_share / len(domains) < allowed else None
 
     def _packed(self, scene: _Scene, seed: int) -> dict:
         packed, *twins = (self._transform(as_loaded(view, scene.record), scene.record, seed) for view in scene.views)

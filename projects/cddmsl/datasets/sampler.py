@@ -26,7 +26,7 @@ class StepBatchSampler(Sampler[list[Draw]]):
         groups: (items,) ints. A batch keeps to one group (landscape or portrait, say) where it can.
 
     Attributes:
-        start: The first step to yield, for resuming.
+        span: The steps to yield: what is left of one stage.
     """
 
     def __init__(self, groups: np.ndarray, batch_size: int, steps: int, rank: int = 0, processes: int = 1) -> None:
@@ -36,16 +36,16 @@ class StepBatchSampler(Sampler[list[Draw]]):
                 f"among {processes}. Change either."
             )
         self.groups, self.total, self.steps, self.rank, self.processes = groups, batch_size, steps, rank, processes
-        self.start, self.seed = 0, 0
+        self.span, self.seed = range(steps), 0
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[list[Draw]]:
         per_epoch = -(-len(self.groups) // self.total)
-        for step in range(self.start, self.steps):
+        for step in self.span:
             epoch, position = divmod(step, per_epoch)
-            if position == 0 or step == self.start:
+            if position == 0 or step == self.span.start:
                 batches = self._epoch(epoch, per_epoch)
             yield [Draw(int(item), step, self.seed) for item in np.split(batches[position], self.processes)[self.rank]]
 

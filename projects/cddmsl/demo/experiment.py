@@ -1,8 +1,8 @@
-"""The demo: draw the data, train as any run does, and picture the detections."""
+"""The demo: draw the data, train with and without the unlabelled scenes and with their labels, and compare."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
@@ -10,38 +10,63 @@ from cddmsl.datasets.images import decode, list_images
 from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
 from cddmsl.engine import jobs
 from cddmsl.engine.config import read_config
-from cddmsl.engine.exports import FINAL
-from cddmsl.evaluation.report.page import write_run_page
+from cddmsl.engine.exports import BURN_IN, FINAL
+from cddmsl.evaluation.report.building import build_tables
+from cddmsl.evaluation.report.page import write_page, write_run_page
+from cddmsl.evaluation.report.results import load_results
 from cddmsl.paths import CONFIGS
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
 
+SOURCE, PLUS, ORACLE = "Source only", "CDDMSL+", "Oracle"
+_FOLDERS = {SOURCE: "source_only", PLUS: "cddmsl_plus", ORACLE: "oracle"}
 _PICTURED = 3  # Scenes of each look.
+_DATASET = "train_dataloader.dataset"
+
+
+class Demo(NamedTuple):
+    scores: dict[str, dict[str, float]]  # AP50 by method and look.
+    checkpoint: Path
+    picture: Path
+    page: Path
 
 
 def run_demo(
     out: Path, train_scenes: int = 240, test_scenes: int = 40, options: Mapping[str, Any] | None = None
-) -> tuple[dict[str, float], Path, Path, Path]:
-    """Returns the scores, the checkpoint, the picture and the report page. `options` override the demo's config."""
+) -> Demo:
+    """`options` override the demo's config."""
     data = out.absolute() / "scenes"
-    write_scenes(data / "labelled", "clear", train_scenes, seed=0)
-    write_scenes(data / "unlabelled", "hazy", max(train_scenes // 4, 1), seed=1, labelled=False)
-    paths = {"train_dataloader.dataset.labelled.clear.path": data / "labelled" / "instances.json"}
-    paths["train_dataloader.dataset.twins.hazy.path"] = data / "unlabelled"
+    shared = {f"{_DATASET}.labelled.clear.path": write_scenes(data / "labelled", "clear", train_scenes, seed=0)}
+    hazy = write_scenes(data / "unlabelled", "hazy", max(train_scenes // 2, 1), seed=1)
     for look in LOOKS:
-        write_scenes(data / look, look, test_scenes, seed=2)
-        paths[f"test_dataloader.dataset.domains.{look}.path"] = data / look / "instances.json"
+        shared[f"test_dataloader.dataset.domains.{look}.path"] = write_scenes(data / look, look, test_scenes, seed=2)
 
-    settings = {key: str(path) for key, path in paths.items()} | {"work_dir": str(out), "resume": True}
-    cfg = read_config(CONFIGS / "_base_" / "demo.py", {**settings, **(options or {})})
-    scores = jobs.train(cfg)
+    folders = {method: out / name for method, name in _FOLDERS.items()}
+    own: dict[str, dict[str, str]] = {
+        SOURCE: {},
+        PLUS: {
+            f"{_DATASET}.taught.hazy.path": str(data / "unlabelled" / "images"),
+            "from_burn_in": str(folders[SOURCE] / BURN_IN),
+        },
+        ORACLE: {f"{_DATASET}.labelled.hazy.path": hazy},
+    }
+    scores = {}
+    for method, folder in folders.items():
+        settings = {**shared, **own[method], "method": method, "work_dir": str(folder), **(options or {})}
+        scored = jobs.train(cfg := read_config(CONFIGS / "_base_" / "demo.py", settings))
+        scores[method] = {look: scored[f"{look}/AP50"] for look in LOOKS}
+        write_run_page(cfg, folder)
 
-    checkpoint, picture = out / FINAL, out / "detections.jpg"
+    results, checkpoint = load_results(list(folders.values())), folders[PLUS] / FINAL
+    _picture(checkpoint, data).save(picture := out / "detections.jpg", quality=90)
+    return Demo(scores, checkpoint, picture, write_page(results, build_tables(results), out))
+
+
+def _picture(checkpoint: Path, data: Path) -> Image.Image:
     predictor = Predictor(checkpoint, score_thr=0.5)
     sheet = Image.new("RGB", (len(LOOKS) * WIDTH, _PICTURED * HEIGHT))
     for column, look in enumerate(LOOKS):
         for row, file in enumerate(list_images(data / look)[:_PICTURED]):
             image = decode(file)
             sheet.paste(draw(image, predictor(image), predictor.classes), (column * WIDTH, row * HEIGHT))
-    sheet.save(picture, quality=90)
-    return scores, checkpoint, picture, write_run_page(cfg, out)
+    return sheet

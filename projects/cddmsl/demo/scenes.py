@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
@@ -98,9 +99,11 @@ def draw_scene(rng: Random) -> tuple[Image.Image, list[tuple[str, tuple[int, int
 
 
 def _hazy(scene: Image.Image, rng: Random) -> np.ndarray:
-    seen = np.linspace(0.12, 0.4, HEIGHT)[:, None, None] * rng.uniform(0.7, 1.3)  # The top is further away.
-    pixels = np.asarray(scene.filter(ImageFilter.GaussianBlur(rng.uniform(0.8, 1.8))))
-    return pixels * seen + rng.uniform(180, 225) * (1 - seen)
+    patches = cv2.resize(rng.uniform(0.5, 1.5, (3, 4)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC).clip(0.3)
+    nearness = np.linspace(0.6, 1.4, HEIGHT)[:, None]
+    seen = (nearness * patches * 0.1 * 3 ** rng.random())[..., None]
+    pixels = np.asarray(scene.filter(ImageFilter.GaussianBlur(rng.uniform(1, 2.2))))
+    return pixels * seen + rng.uniform(180, 225) * (1 - seen) + rng.normal(0, 7, pixels.shape)
 
 
 def _dusk(scene: Image.Image, rng: Random) -> np.ndarray:
@@ -115,8 +118,8 @@ LOOKS: dict[str, Callable[[Image.Image, Random], np.ndarray]] = {
 }
 
 
-def write_scenes(folder: Path, look: str, count: int, seed: int, labelled: bool = True) -> None:
-    """Write `count` scenes to `folder/images`, and if labelled, COCO's `folder/instances.json`."""
+def write_scenes(folder: Path, look: str, count: int, seed: int) -> str:
+    """Write `count` scenes to `folder/images`. Returns the path of their labels, in COCO's format."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
     ids = {name: number for number, name in enumerate(OBJECTS, 1)}
     images, annotations = [], []
@@ -129,10 +132,10 @@ def write_scenes(folder: Path, look: str, count: int, seed: int, labelled: bool 
         )
         images.append({"id": number, "file_name": file, "width": WIDTH, "height": HEIGHT})
         annotations += [{"image_id": number, "category_id": ids[name], "bbox": box} for name, box in objects]
-    if labelled:
-        content = {
-            "images": images,
-            "annotations": [{"id": number, **annotation} for number, annotation in enumerate(annotations, 1)],
-            "categories": [{"id": number, "name": name} for name, number in ids.items()],
-        }
-        (folder / "instances.json").write_text(json.dumps(content))
+    content = {
+        "images": images,
+        "annotations": [{"id": number, **annotation} for number, annotation in enumerate(annotations, 1)],
+        "categories": [{"id": number, "name": name} for name, number in ids.items()],
+    }
+    (labels := folder / "instances.json").write_text(json.dumps(content))
+    return str(labels)

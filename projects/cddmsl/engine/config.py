@@ -54,6 +54,8 @@ def derive(cfg: Config) -> None:
         dataset.update(joint_from=burn_in, paired=bool(switched_on(cfg.model.get("objectives"))))
         if not dataset.paired:
             dataset.update(twins=dataset.get("twins") if dataset.get("twin_share") else None, unlabelled=None)
+        if "taught" in dataset:
+            dataset.taught = switched_on(dataset.taught) if burn_in < total else {}
         if "validation" in cfg:
             _derive_validation(cfg)
     if cfg.get("work_dir"):
@@ -99,6 +101,19 @@ def _derive_validation(cfg: Config) -> None:
         # A SIGTERM would kill workers, and with them the run before it has saved.
         cfg.val_dataloader.update(num_workers=0, persistent_workers=False)
         cfg.val_evaluator, cfg.val_cfg = dict(type="DomainMetric", resamples=0), dict(type="ValLoop")
+
+
+def uses_teacher(cfg: Config) -> bool:
+    return bool(cfg.get("teacher") and cfg.get("train_dataloader") and cfg.train_dataloader.dataset.get("taught"))
+
+
+def trains_teacher(cfg: Config) -> bool:
+    """Whether the teacher is another detector, which a job of its own trains first."""
+    return uses_teacher(cfg) and bool(cfg.teacher.get("config")) and not cfg.teacher.get("checkpoint")
+
+
+def teacher_folder(cfg: Config) -> Path:
+    return Path(cfg.work_dir, "teacher_trial" if cfg.get("trial") else "teacher").absolute()
 
 
 def uses_mapper(cfg: Config) -> bool:

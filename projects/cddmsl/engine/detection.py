@@ -13,14 +13,15 @@ from mmengine.registry import RUNNERS  # MMDetection's train.py looks in this on
 from torch import nn
 
 from cddmsl.captioning.training import provide_mapper
-from cddmsl.datasets.pairs import switched_on
+from cddmsl.datasets.pairs import DOMAIN_KEYS, switched_on
 from cddmsl.engine import checkpoints, preflight
-from cddmsl.engine.config import derive, own_mapper, uses_own_mapper
+from cddmsl.engine.config import derive, own_mapper, uses_own_mapper, uses_teacher
 from cddmsl.engine.config_text import VerbatimConfig
 from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
 from cddmsl.engine.stages import JointTeacherHook
 from cddmsl.engine.start import StartScoreHook
+from cddmsl.engine.teaching import TeacherHook
 from cddmsl.errors import InputError
 from cddmsl.evaluation.metric import DomainMetric
 from cddmsl.evaluation.report.results import START
@@ -53,6 +54,8 @@ class CDDMSLRunner(StepRunner):
             own["start"] = StartScoreHook()
         if getattr(self.bare_model, "teacher", None):
             own["teacher"] = JointTeacherHook(self.bare_model.teacher_momentum)
+        if uses_teacher(self.cfg):
+            own["labels"] = TeacherHook(self.cfg)
         super().register_default_hooks({**own, **(hooks or {})})
 
     def train(self) -> nn.Module:
@@ -185,7 +188,8 @@ class CDDMSLRunner(StepRunner):
             "model.classes": self.bare_model.classes,
             "model.objectives": self.cfg.model.get("objectives"),
             "unlabelled domains": self._description["run"]["unlabelled"],
-            **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("twin_share", "mosaic")},
+            **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("twin_share", "taught_share", "mosaic")},
+            **{f"teacher.{key}": self.cfg.teacher[key] for key in ("tiles", "score_thr") if uses_teacher(self.cfg)},
             "input_size": self.cfg.get("input_size"),
             **self.bare_model.detector.recipe(),
             **self._origins(),
@@ -201,7 +205,7 @@ class CDDMSLRunner(StepRunner):
         run = {
             "method": self.cfg.get("method") or Path(self.cfg.filename or "run").stem,
             "labelled": list(switched_on(dataset.labelled)),
-            "unlabelled": list(switched_on(dataset.get("twins")) | switched_on(dataset.get("unlabelled"))),
+            "unlabelled": list(dict.fromkeys(name for key in DOMAIN_KEYS for name in switched_on(dataset.get(key)))),
         }
         return {**detector_meta(self.cfg, self.bare_model.classes), "run": run}
 

@@ -7,9 +7,11 @@ from mmdet.registry import MODELS, RUNNERS
 from mmengine import Config
 from mmengine.registry import init_default_scope
 
-from cddmsl.engine import checkpoints, preflight
-from cddmsl.engine.config import derive, is_detector, read_config
-from cddmsl.engine.detection import detector_meta
+from cddmsl.engine import checkpoints, preflight, trial
+from cddmsl.engine.config import derive, is_detector, read_config, teacher_folder, trains_teacher
+from cddmsl.engine.detection import CDDMSLRunner, detector_meta
+from cddmsl.engine.exports import BURN_IN
+from cddmsl.engine.folder import claim_folder
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.results import FILE_NAME, START, load_results
 from cddmsl.paths import CONFIGS
@@ -22,10 +24,37 @@ def train(cfg: Config) -> dict[str, float]:
         RUNNERS.build(cfg).train()
         return {}
     derive(cfg)
+    if trains_teacher(cfg):
+        _train_teacher(cfg)
     runner = RUNNERS.build(cfg)
     runner.train()
     derive(cfg)  # The run may have a mapper now.
     return runner.test() if runner.can_test() else {}
+
+
+def _train_teacher(cfg: Config) -> None:
+    """The teacher learns from the run's labelled sets. What would stop the run itself is said first."""
+    if (teacher_folder(cfg) / BURN_IN).exists():
+        return
+    if problems := preflight.audit_config(cfg).problems:
+        raise InputError(*problems)
+    claim_folder(Path(cfg.work_dir), CDDMSLRunner.exports, cfg)
+    job = read_config(CONFIGS / cfg.teacher.config, cfg.teacher.get("options"))
+    for own, wanted, keys in (
+        (job, cfg, ("launcher", "randomness", "resume_command", "log_level")),
+        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision")),
+        (job.train_dataloader, cfg.train_dataloader, ("batch_size", "num_workers")),
+        (job.train_dataloader.dataset, cfg.train_dataloader.dataset, ("labelled",)),
+    ):
+        for key in keys & wanted.keys():
+            own[key] = wanted[key]
+    job.train_cfg.burn_in_iters = job.train_cfg.max_iters
+    job.merge_from_dict({"work_dir": str(teacher_folder(cfg)), "resume": "auto", "score_start": False})
+    if cfg.get("trial"):
+        trial.shorten(job)
+    runner = RUNNERS.build(job)
+    runner.logger.info(f"First the teacher is trained, in {job.work_dir}.")
+    runner.train()
 
 
 def test(cfg: Config, checkpoint: str | None) -> dict[str, float]:

@@ -60,6 +60,7 @@ class StepLoop(BaseLoop):
         self.images_per_pass = images_per_pass
         self.iter, self.stop_training, self.stop_signal = 0, False, 0
         settings = {"pin_memory": torch.cuda.is_available(), "worker_init_fn": ignore_stops, **dataloader}
+        settings["persistent_workers"] = False  # See `run`.
         dataset = settings.pop("dataset")
         dataset = DATASETS.build(dataset) if isinstance(dataset, Mapping) else dataset
         total = settings.pop("batch_size")
@@ -79,9 +80,20 @@ class StepLoop(BaseLoop):
 
     def run(self) -> nn.Module:
         runner = self.runner
-        self.sampler.start, self.sampler.seed = self.iter, runner.seed
+        self.sampler.seed = runner.seed
         runner.call_hook("before_train")
-        runner.call_hook("before_train_epoch")
+        # To hooks a stage is an epoch. Each has its own loader workers, which so see what a hook did to the data set.
+        for stop in (self.burn_in_iters, self.max_iters):
+            if self.iter < stop and not self.stop_training:
+                self.sampler.span = range(self.iter, stop)
+                runner.call_hook("before_train_epoch")
+                self._run_stage()
+                runner.call_hook("after_train_epoch")
+        runner.call_hook("after_train")
+        return runner.model
+
+    def _run_stage(self) -> None:
+        runner = self.runner
         with deferred_stop() as stop_signal, self._batches() as batches:
             for batch in batches:
                 self._step(batch, stop_signal)
@@ -96,9 +108,6 @@ class StepLoop(BaseLoop):
                     runner.val_loop.run()
                 if self.stop_training:
                     break
-        runner.call_hook("after_train_epoch")
-        runner.call_hook("after_train")
-        return runner.model
 
     @contextmanager
     def _batches(self) -> Iterator[Iterator[dict]]:

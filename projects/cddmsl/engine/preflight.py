@@ -13,11 +13,13 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.domains import DomainDataset, split_domain
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.names import ClassList
-from cddmsl.datasets.pairs import build_domains, switched_on
+from cddmsl.datasets.pairs import DOMAIN_KEYS, build_domains, switched_on
 from cddmsl.datasets.sets import ImageSet
+from cddmsl.datasets.taught import TaughtImages
 from cddmsl.datasets.twins import Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.engine.config import derive, detector_class, is_detector, read_config, uses_mapper, uses_own_mapper
+from cddmsl.engine.teaching import teacher_problems
 from cddmsl.engine.terminal import command_line
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.paths import data_path, data_root, missing_file
@@ -46,7 +48,7 @@ def missing_for_training(cfg: Config) -> list[str]:
     dataset = cfg.train_dataloader.dataset
     lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
     lines += [line for domain in _unlabelled_domains(cfg) for line in domain.missing()]
-    lines += missing_encoder(cfg) + _unmet_needs(cfg)
+    lines += missing_encoder(cfg) + _unmet_needs(cfg) + teacher_problems(cfg)
     if embeddings := cfg.model.get("class_embeddings"):
         lines += _missing_weights(cfg, embeddings, "class embeddings")
     if uses_own_mapper(cfg):
@@ -86,10 +88,9 @@ def _unmet_needs(cfg: Config) -> list[str]:
     ]
 
 
-def _unlabelled_domains(cfg: Config) -> list[Twins | UnlabelledPairs]:
-    dataset = cfg.train_dataloader.dataset
-    twins, unlabelled = build_domains(dataset.get("twins"), dataset.get("unlabelled"))
-    return [*twins.values(), *unlabelled.values()]
+def _unlabelled_domains(cfg: Config) -> list[Twins | UnlabelledPairs | TaughtImages]:
+    twins, unlabelled, taught = build_domains(*map(cfg.train_dataloader.dataset.get, DOMAIN_KEYS))
+    return [*twins.values(), *unlabelled.values(), *taught.values()]
 
 
 def _missing_weights(cfg: Config, file: str, content: str) -> list[str]:

@@ -17,7 +17,7 @@ class TwoStageTrainingHook(Hook):
     def before_train_iter(self, runner: StepRunner, batch_idx: int, data_batch: dict | None = None) -> None:
         loop, model = runner.train_loop, runner.bare_model
         model.joint = runner.iter >= loop.burn_in_iters
-        if runner.iter in (loop.sampler.start, loop.burn_in_iters):
+        if runner.iter == loop.sampler.span.start:
             stage, steps = runner.stage()
             terms = ", ".join(["detection", *(model.objectives if model.joint else ())])
             line = f"{stage}, steps {runner.iter + 1} to {steps.stop}: {terms}."

@@ -45,7 +45,8 @@ def make_plan(
     recipe = recipes.RECIPES[recipes.AUTO if detector == "auto" else detector]
     images, object_size = _count(data.labelled), data.object_size
     small = object_size < recipes.SMALL_OBJECT
-    schedule = make_schedule(recipe, hardware, images, _count(data.tests), small, iters)
+    unlabelled_sizes = [len(part.images) for part in data.unlabelled]
+    schedule = make_schedule(recipe, hardware, images, unlabelled_sizes, _count(data.tests), small, iters)
 
     steps = schedule.burn_in + schedule.joint
     sizing = "as asked" if iters else f"sized for {images:,} labelled images"

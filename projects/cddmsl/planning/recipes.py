@@ -14,6 +14,9 @@ REFERENCE_IMAGES = 950
 STEPS_EXPONENT = 0.47  # 50 images get a quarter of the steps of 950.
 MIN_STEPS, MAX_STEPS = 100, 30_000
 
+TAUGHT_SHARE = 0.5
+TEACHING_IMAGE = 0.9  # Seconds for OWL-ViT with its mirror image and tiles, between paintings and road scenes.
+
 SMALL_OBJECT = 1 / 24  # The median box's side, as a share of its image's: one of OWL-ViT's patches.
 SLOW_CPU_GFLOPS = 300
 
@@ -50,7 +53,7 @@ class Recipe:
     """Attributes:
     steps: For `REFERENCE_IMAGES` labelled images on a CPU.
     cpu_minutes: The most that preparation and steps may take on any CPU.
-    preparation: Seconds before step one.
+    preparation: Seconds before step one, for training a teacher.
     """
 
     title: str
@@ -77,7 +80,7 @@ def _resnet_size(side: int) -> dict[str, Any]:
 
 _MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
 _MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
-_RESNET = Setup("320 px on the short side", 0.32, 1.8, 0.22)
+_RESNET = Setup("320 px on the short side", 0.32, 0.4, 0.22)
 _OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.15, 1.15, 0.52, {"input_size": None}, tiles=1.05)
 _OWLVIT_FEW_TILES = replace(
     _OWLVIT, about="768 px, and at most one tile", settings={"_base_.model.tiles.most": 2}, tiles=0.26
@@ -88,8 +91,8 @@ RECIPES = {
         title="OWL-ViT",
         about="it has scored far above the paper's ResNet at every data size tried",
         base="own_owlvit.py",
-        steps=1100,
-        burn_in_share=0.1,
+        steps=800,
+        burn_in_share=0.5,
         cpu_minutes=27,
         preparation=0,
         plain=_OWLVIT,
@@ -100,18 +103,18 @@ RECIPES = {
     ),
     "resnet": Recipe(
         title="Faster R-CNN on CLIP's ResNet-50",
-        about="it is the paper's detector, here with heads that learn from little data",
+        about="it is the paper's detector, here with new heads on a frozen encoder, and OWL-ViT as its teacher",
         base="own_resnet.py",
         steps=3000,
-        burn_in_share=0.8,
+        burn_in_share=4 / 15,
         cpu_minutes=38,
-        preparation=300,
+        preparation=460,
         plain=_RESNET,
         slow_cpu=_RESNET,
         # The larger setups were not timed: their seconds grow with pixels and regions.
-        small_objects=Setup("480 px on the short side", 0.55, 2.9, 0.3, _resnet_size(480)),
-        gpu=Setup("640 px on the short side", 1.3, 7.2, 1.0, _resnet_size(640) | _MORE_REGIONS),
-        gpu_small_objects=Setup("800 px on the short side", 1.7, 9.2, 1.1, _resnet_size(800) | _MORE_REGIONS),
+        small_objects=Setup("480 px on the short side", 0.55, 0.7, 0.3, _resnet_size(480)),
+        gpu=Setup("640 px on the short side", 1.3, 1.6, 1.0, _resnet_size(640) | _MORE_REGIONS),
+        gpu_small_objects=Setup("800 px on the short side", 1.7, 2.1, 1.1, _resnet_size(800) | _MORE_REGIONS),
     ),
 }
 AUTO = "owlvit"

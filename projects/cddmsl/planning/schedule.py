@@ -1,11 +1,14 @@
 """Size a recipe for the data and the hardware."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.recipes import Recipe, Setup
+
+_ROUND = 50  # Steps
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,12 @@ def make_schedule(
     recipe: Recipe,
     hardware: Hardware,
     images: int,
+    unlabelled: Sequence[int],
     test_images: int,
     small_objects: bool,
     iters: tuple[int, int] | None = None,
 ) -> Schedule:
+    """`unlabelled` has the number of images in each unlabelled set."""
     wanted = recipe.steps * (images / recipes.REFERENCE_IMAGES) ** recipes.STEPS_EXPONENT
     slowness = recipes.REFERENCE_GFLOPS / hardware.gflops
     if hardware.gpus:
@@ -43,7 +48,7 @@ def make_schedule(
             for seconds in (setup.burn_in_step, setup.joint_step)
         )
         test_image = max(setup.test_image * slowness, recipes.GPU_MIN_TEST_IMAGE) / hardware.gpus
-        affordable = math.inf
+        budget, teaching = math.inf, recipes.TEACHING_IMAGE * slowness / hardware.gpus
     else:
         setup = recipe.small_objects if small_objects else recipe.plain
         if hardware.gflops < recipes.SLOW_CPU_GFLOPS:
@@ -52,17 +57,20 @@ def make_schedule(
         burn_in_step, joint_step, test_image = (
             seconds * slowness for seconds in (setup.burn_in_step, setup.joint_step, setup.test_image)
         )
-        mean_step = recipe.burn_in_share * burn_in_step + (1 - recipe.burn_in_share) * joint_step
-        affordable = (60 * recipe.cpu_minutes - recipe.preparation * slowness) / mean_step
+        budget, teaching = 60 * recipe.cpu_minutes, recipes.TEACHING_IMAGE * slowness
 
-    steps = _rounded(min(wanted, affordable))
-    burn_in = round(steps * recipe.burn_in_share)
-    burn_in, joint = iters or (burn_in, steps - burn_in)
-    training = recipe.preparation * slowness + burn_in * burn_in_step + joint * joint_step
+    def seconds(burn_in: int, joint: int) -> float:
+        taught = sum(min(size, joint * batch * recipes.TAUGHT_SHARE) for size in unlabelled)
+        return recipe.preparation * slowness + burn_in * burn_in_step + taught * teaching + joint * joint_step
+
+    lengths = range(_rounded(wanted), recipes.MIN_STEPS - 1, -_ROUND)
+    stages = [(burn_in := round(steps * recipe.burn_in_share), steps - burn_in) for steps in lengths]
+    burn_in, joint = iters or next((own for own in stages if seconds(*own) <= budget), stages[-1])
+    training = seconds(burn_in, joint)
     scoring = 2 * test_images * test_image  # Before and after training.
     tiled = scoring * (1 + setup.tiles / setup.test_image)
     return Schedule(setup, batch, burn_in, joint, _rounded(wanted), training, (scoring, tiled))
 
 
 def _rounded(steps: float) -> int:
-    return min(max(round(steps / 50) * 50, recipes.MIN_STEPS), recipes.MAX_STEPS)
+    return min(max(round(steps / _ROUND) * _ROUND, recipes.MIN_STEPS), recipes.MAX_STEPS)

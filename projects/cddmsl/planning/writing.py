@@ -29,8 +29,8 @@ def write(plan: Plan, config: Path) -> None:
     folder = config.with_name(re.sub(r"[^\w-]", "_", config.stem) + "_base")
     files = {folder / base.relative_to(_BASES): base.read_bytes() for base in _inherited(_BASES / plan.recipe.base)}
 
-    def specs(parts: list[Part], **more: str) -> dict[str, dict[str, str]]:
-        made = {part.name: more | part.spec for part in parts}
+    def specs(parts: list[Part]) -> dict[str, dict[str, str]]:
+        made = {part.name: dict(part.spec) for part in parts}
         for part in parts:
             if images := part.images if part.only else part.without:
                 content = list_text(Path(part.spec["path"]), images).encode()
@@ -40,7 +40,7 @@ def write(plan: Plan, config: Path) -> None:
         return made
 
     data = plan.data
-    training = {"labelled": specs(data.labelled), "twins": specs(data.unlabelled, type="StyledTwins")}
+    training = {"labelled": specs(data.labelled), "taught": specs(data.unlabelled)}
     text = _text(plan, f"{folder.name}/{plan.recipe.base}", training, specs(data.tests))
     require_free(config)
     if changed := [file for file, content in files.items() if file.exists() and file.read_bytes() != content]:
@@ -76,7 +76,7 @@ def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, An
             {"model": {key: value for key, value in model.items() if value}},
         ),
         (
-            "Twins are labelled images in the look of unlabelled ones."
+            "After burn-in, a teacher labels the `taught` images, and they are trained on too."
             + " `without` lists images that are kept for testing." * listed,
             {"train_dataloader": {"batch_size": schedule.batch, **workers, "dataset": training}},
         ),

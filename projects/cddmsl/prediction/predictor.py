@@ -90,6 +90,7 @@ class Predictor:
         self.settings = ConfigDict({**settings, "objectives": None, "train_cfg": None, "precision": precision})
         self.model = MODELS.build(self.settings).to(choose_device()).eval()
         self.model.detector.score_thr = score_thr
+        self.view = (pipeline, settings.get("test_cfg"))  # With the weights, this decides what is detected.
         self._pipeline = Compose(pipeline[1:])  # The first step loads the file.
 
     def __call__(self, picture: Picture, *, rgb: bool = False, exif: bool = True) -> Detections:

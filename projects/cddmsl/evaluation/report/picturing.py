@@ -81,7 +81,7 @@ def _at_hand(model: str) -> bool:
 
 def _twins(dataset: Mapping) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
     """File name, look, source and twin of labelled images from all over the set. The looks take turns."""
-    looks, _ = build_domains(dataset.get("twins"), None)
+    looks, *_ = build_domains(dataset.get("twins"), None, None)
     if not looks:
         return []
     sets = load_training_sets(switched_on(dataset["labelled"]), ClassList(dataset["classes"], dataset.get("aliases")))

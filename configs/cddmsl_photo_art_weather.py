@@ -1,0 +1,8 @@
+"""Labelled photos, with unlabelled paintings and bad weather. Drawings and sandstorms stay unseen."""
+
+_base_ = ["cddmsl_photo_art.py", "_base_/datasets/photo_art_weather.py"]
+
+train_dataloader = dict(
+    dataset=dict(twins=dict(weather=dict(type="StyledTwins", **_base_.benchmark.unlabelled.weather)))
+)
+test_dataloader = dict(dataset=dict(domains=_base_.benchmark.tests))
