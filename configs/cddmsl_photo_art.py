@@ -2,17 +2,9 @@
 
 _base_ = "_base_/photo.py"
 
-_people_art = "People-Art, https://github.com/BathVisArtData/PeopleArt"
-_photo_art = "Photo-Art-50, https://github.com/BathVisArtData/PhotoArt50"
-
 train_dataloader = dict(
-    dataset=dict(twins=dict(paintings=dict(type="StyledTwins", path="paintings-unlabelled", source=_people_art)))
+    dataset=dict(twins=dict(paintings=dict(type="StyledTwins", **_base_.benchmark.unlabelled.paintings)))
 )
 test_dataloader = dict(
-    dataset=dict(
-        domains=dict(
-            paintings=dict(path="paintings/instances.json", source=_people_art),
-            drawings=dict(path="drawings/instances.json", source=_photo_art),
-        )
-    )
+    dataset=dict(domains=dict(paintings=_base_.benchmark.tests.paintings, drawings=_base_.benchmark.tests.drawings))
 )

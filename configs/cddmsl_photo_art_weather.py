@@ -1,6 +1,6 @@
 """Labelled photos, with unlabelled paintings and bad weather. Drawings and sandstorms stay unseen."""
 
-_base_ = ["cddmsl_photo_art.py", "_base_/datasets/photo_art_weather.py"]
+_base_ = "cddmsl_photo_art.py"
 
 train_dataloader = dict(
     dataset=dict(twins=dict(weather=dict(type="StyledTwins", **_base_.benchmark.unlabelled.weather)))

@@ -2,16 +2,14 @@
 
 _base_ = "_base_/photo.py"
 
-_dawn = "DAWN, https://data.mendeley.com/datasets/766ygrbt8y"
-
 train_dataloader = dict(
-    dataset=dict(twins=dict(weather=dict(type="StyledTwins", path="weather-unlabelled", source=_dawn)))
+    dataset=dict(twins=dict(weather=dict(type="StyledTwins", **_base_.benchmark.unlabelled.weather)))
 )
 test_dataloader = dict(
     dataset=dict(
         domains=dict(
-            weather=dict(path="weather/instances.json", source=_dawn),
-            sandstorm=dict(path="sandstorm/instances.json", source=_dawn),
+            weather=_base_.benchmark.tests.weather,
+            sandstorm=_base_.benchmark.tests.sandstorm,
             roads=dict(path="roads/data.yaml", source="BDD100k, https://bdd-data.berkeley.edu"),
         )
     )

@@ -3,5 +3,5 @@
 _base_ = ["models/owlvit_b32.py", "datasets/squares.py", "schedules/fine_tuning.py", "runtime.py"]
 
 method = "CDDMSL+ on OWL-ViT"
-teacher = dict(tiles=dict(most=5, mirror=True), score_thr=0.3)
+teacher = dict(tiles=dict(most=5, mirror=True), score_thr=0.22)
 default_hooks = dict(checkpoint=dict(interval=200, max_keep_ckpts=1))

@@ -4,6 +4,7 @@ _base_ = [
     "models/cddmsl_r50_small_data.py",
     "mappers/small.py",
     "datasets/pairs_320.py",
+    "datasets/photo_art_weather.py",
     "schedules/small_data.py",
     "runtime.py",
 ]
@@ -14,19 +15,6 @@ mapper = dict(
         path="flickr8k/Flickr8k.token.txt", source="Flickr8k, https://hockenmaier.cs.illinois.edu/8k-pictures.html"
     )
 )
-train_dataloader = dict(
-    dataset=dict(
-        labelled=dict(
-            voc=dict(path="voc/ImageSets/Main/train.txt", source="PASCAL VOC, http://host.robots.ox.ac.uk/pascal/VOC"),
-            coco=dict(path="coco/instances.json", source="COCO, https://cocodataset.org"),
-        )
-    )
-)
-test_dataloader = dict(
-    dataset=dict(
-        domains=dict(
-            voc=dict(path="voc/ImageSets/Main/val.txt", source="PASCAL VOC, http://host.robots.ox.ac.uk/pascal/VOC")
-        )
-    )
-)
+train_dataloader = dict(dataset=dict(labelled=_base_.benchmark.labelled))
+test_dataloader = dict(dataset=dict(domains=dict(voc=_base_.benchmark.tests.voc)))
 default_hooks = dict(checkpoint=dict(interval=200, max_keep_ckpts=2))

@@ -252,6 +252,7 @@ def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, sma
 
 
 def test_a_slower_cpu_gets_fewer_steps(monkeypatch):
+    layouts.write_yolo(Path("day"), layouts.pictures(60, seed=1))
     monkeypatch.setattr(hardware, "measure", lambda: Hardware("CPU", 0, "fp32", 40))
     slow = init(out="slow.py")
     monkeypatch.setattr(hardware, "measure", lambda: CPU)

@@ -13,6 +13,7 @@ from cddmsl.models.faster_rcnn import FasterRCNNC4
 
 FOLDER = tiny.ROOT / "configs"
 CONFIGS = sorted(path.stem for path in FOLDER.glob("*.py") if not path.name.startswith("cyclegan"))
+SHIFTED = ("paintings", "drawings", "weather", "sandstorm")
 DETECTION = {"loss_cls", "loss_bbox", "loss_rpn_cls", "loss_rpn_bbox"}
 # By the start of the file's name. The first match counts.
 JOINT_TERMS = {
@@ -117,3 +118,9 @@ def test_a_report_names_each_runs_method_config_and_checkpoint(data, trained, tm
     assert main(["report", str(trained), str(tmp_path / "oracle"), "--out", str(tmp_path / "report")]) == 0
     table = (tmp_path / "report/domains.csv").read_text()
     assert all(word in table for word in ("CDDMSL", "Oracle", str(tiny.CITY), str(trained / "detector.pth")))
+
+
+@pytest.mark.parametrize("config", sorted((FOLDER / "comparison").glob("*.py")), ids=lambda path: path.stem)
+def test_the_comparisons_configs_train(config, data, tmp_path):
+    train(f"comparison/{config.stem}", tmp_path, score_start=False, **{"test_dataloader.dataset.limit": 1})
+    assert list(json.loads((tmp_path / "metrics.json").read_text())) == ["voc", *SHIFTED]
