@@ -185,7 +185,7 @@ def test_pseudo_labels_are_the_teachers_confident_boxes_learned_on_the_twin(adap
     unlabelled = model.data_preprocessor(batch, True)["unlabelled"]
     samples = unlabelled["data_samples"]
     with torch.no_grad():
-        detections = model.teacher.predict(model.teacher.features(unlabelled["inputs"]), samples)
+        detections = model.teacher.predict(model.teacher.features(unlabelled["inputs"]), samples, 0.05)
     for sample, own in zip(samples, detections, strict=True):
         sure = own.scores >= 0.5
         assert 0 < sure.sum() < len(sure) or set(own.labels.tolist()) == {2}

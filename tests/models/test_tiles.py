@@ -23,16 +23,16 @@ class Blobs:
         self.passes += len(images)
         return images
 
-    def predict(self, images, samples):
-        return list(map(self.blobs, images))
+    def predict(self, images, samples, score_thr):
+        return [self.blobs(image, score_thr) for image in images]
 
-    def blobs(self, image):
+    def blobs(self, image, score_thr):
         _, _, blobs, _ = cv2.connectedComponentsWithStats((image[0] > 0.5).byte().numpy())
         boxes = torch.tensor(blobs[1:, :4]).float()
         scores = (boxes[:, 2:].prod(1).sqrt() / 25).clamp(0.6, 0.99)
         boxes[:, 2:] += boxes[:, :2]
         found = InstanceData(bboxes=boxes, scores=scores, labels=torch.zeros(len(boxes), dtype=torch.long))
-        return found[scores > self.score_thr]
+        return found[scores > score_thr]
 
 
 def detect(boxes, detector=None, **settings):
@@ -77,7 +77,7 @@ def test_the_threshold_only_filters():
     boxes, strict = [[45, 60, 53, 68], [45, 90, 53, 98], [250, 150, 253, 153]], Blobs()
     strict.score_thr = 0.7
     every, sure = detect(boxes, most=1)[0], detect(boxes, strict, most=1)[0]
-    assert (len(every), len(sure), strict.score_thr) == (3, 2, 0.7)
+    assert (len(every), len(sure)) == (3, 2)
     assert torch.equal(sure.scores, every.scores[:2])
 
 

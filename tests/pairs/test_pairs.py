@@ -136,15 +136,3 @@ def test_a_mosaic_keeps_every_box_on_its_object_in_both_views(tmp_path):
         for x1, y1, x2, y2 in boxes.round().int().tolist():
             assert item["inputs"][:, y1:y2, x1:x2].float().mean() > 100
     assert counts == {1, 4, 9}
-
-
-@pytest.mark.parametrize("paired", [True, False])
-def test_a_share_of_images_changes_places_with_the_twin_after_burn_in(paired, tmp_path):
-    twins = folder_twins(tmp_path, change=lambda pixels: pixels * 0)
-    pairs = dataset(tmp_path, twins, twin_share=0.25, paired=paired, joint_from=20)
-    items = [pairs[Draw(0, step, 0)] for step in range(220)]
-    swapped = [not item["inputs"].any() for item in items]
-    assert not any(swapped[:20])
-    assert 30 < sum(swapped) < 70
-    for item, is_swapped in zip(items[20:], swapped[20:], strict=True):
-        assert bool(item["twins"].any()) == is_swapped if paired else "twins" not in item

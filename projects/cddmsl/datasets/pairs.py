@@ -61,11 +61,9 @@ class PairDataset(Dataset):
         unlabelled: `UnlabelledPairs` by name. Each labelled image then comes with one such pair.
         taught: Sets by name, whose images the config's `teacher` labels.
         taught_share: The chance that one of them takes a labelled image's place in the joint stage, at most.
-        twin_share: The chance that an image and its twin change places, so that the detection loss sees the twin.
-        paired: Whether an objective reads twins. If not, only those that change places are made.
         mosaic: The settings of `Mosaic`.
         pipeline: The transforms after loading, up to `PackDetInputs`.
-        classes: From the model, as are `aliases`. The runner fills in both, `paired` and `joint_from`.
+        classes: From the model, as are `aliases`. The runner fills in both, and `joint_from`.
     """
 
     def __init__(
@@ -77,9 +75,7 @@ class PairDataset(Dataset):
         twins: Entries = None,
         unlabelled: Entries = None,
         taught: Entries = None,
-        twin_share: float = 0.0,
         taught_share: float = 0.5,
-        paired: bool = True,
         mosaic: Mapping | None = None,
         joint_from: int = 0,
     ) -> None:
@@ -87,7 +83,7 @@ class PairDataset(Dataset):
             raise InputError("train_dataloader.dataset.labelled names no set. Add one, as `name=dict(path=...)`.")
         self.metainfo = {"classes": tuple(classes)}
         self.pipeline, self.joint_from, self.taught_share = Compose(pipeline), joint_from, taught_share
-        self.twin_share, self.paired, self.mosaic = twin_share, paired, Mosaic(**mosaic) if mosaic else None
+        self.mosaic = Mosaic(**mosaic) if mosaic else None
         self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
         for image_set in self.sets.values():
             print_log(image_set.summary(), "current")
@@ -126,16 +122,14 @@ class PairDataset(Dataset):
         layout = np.random.default_rng(seed)  # Apart from the twins' draws, so that every method sees the same scenes.
         cells = self.mosaic.cells(layout) if self.mosaic else np.zeros((1, 4))
         pictures = [self._items[index] for index in (item, *layout.integers(len(self), size=len(cells) - 1))]
-        twins = list(self.twins.values()) if joint else []
-        swapped = bool(twins) and layout.random() < self.twin_share
         if joint and (taught := self._taught_picture(rng)):
-            pictures, swapped = [taught], False
+            pictures = [taught]
         scenes = []
         for record, exif in pictures:
             views = [decode(record.image, exif)]
-            if twins and (self.paired or swapped):
-                views.insert(0 if swapped else 1, _one_of(twins, rng).twin(record, views[0], rng))
-            scenes.append(_Scene(record, views[: 1 + self.paired]))
+            if joint and self.twins:
+                views.append(_one_of(list(self.twins.values()), rng).twin(record, views[0], rng))
+            scenes.append(_Scene(record, views))
         if not self.mosaic or len(scenes) == 1:
             return scenes[0]
         pasted = [self.mosaic.paste(images, cells) for images in zip(*(s.views for s in scenes), strict=True)]

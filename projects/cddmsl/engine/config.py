@@ -51,9 +51,9 @@ def derive(cfg: Config) -> None:
         if not 0 <= burn_in <= total:
             raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
         dataset = datasets["train"]
-        dataset.update(joint_from=burn_in, paired=bool(switched_on(cfg.model.get("objectives"))))
-        if not dataset.paired:
-            dataset.update(twins=dataset.get("twins") if dataset.get("twin_share") else None, unlabelled=None)
+        dataset.joint_from = burn_in
+        if not switched_on(cfg.model.get("objectives")):
+            dataset.update(twins=None, unlabelled=None)
         if "taught" in dataset:
             dataset.taught = switched_on(dataset.taught) if burn_in < total else {}
         if "validation" in cfg:

@@ -188,7 +188,7 @@ class CDDMSLRunner(StepRunner):
             "model.classes": self.bare_model.classes,
             "model.objectives": self.cfg.model.get("objectives"),
             "unlabelled domains": self._description["run"]["unlabelled"],
-            **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("twin_share", "taught_share", "mosaic")},
+            **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("taught_share", "mosaic")},
             **{f"teacher.{key}": self.cfg.teacher[key] for key in ("tiles", "score_thr") if uses_teacher(self.cfg)},
             "input_size": self.cfg.get("input_size"),
             **self.bare_model.detector.recipe(),

@@ -98,7 +98,7 @@ def teacher_problems(cfg: Config) -> list[str]:
         problems.append(f"train_dataloader.dataset.taught_share is {share}. Give a number above 0, up to 1.")
     if not _FAINTEST <= settings.score_thr <= 1:
         problems.append(f"teacher.score_thr is {settings.score_thr}. Give a score from {_FAINTEST} to 1.")
-    if dataset.paired and any(spec["type"] == "FolderTwins" for spec in switched_on(dataset.get("twins")).values()):
+    if any(spec["type"] == "FolderTwins" for spec in switched_on(dataset.get("twins")).values()):
         problems.append("The objectives need twins of taught images too, which FolderTwins lack. Use StyledTwins.")
     if settings.get("checkpoint"):
         problems += missing_file(data_path(settings.checkpoint), "teacher's weights")

@@ -184,7 +184,7 @@ class CDDMSL(BaseDetector):
         return samples
 
     def _detect(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
-        return self.detector.predict(self.extract_feat(images), samples)
+        return self.detector.predict(self.extract_feat(images), samples, self.detector.score_thr)
 
     def _detect_in_tiles(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
         def picture(image: Tensor, sample: DetDataSample) -> Tensor:

@@ -34,7 +34,7 @@ class Detector(nn.Module, ABC, Generic[Features]):
     map_channels: int  # Of `feature_map`.
     classification_losses: tuple[str, ...]  # The names of the losses that do not fit boxes.
     costly_settings: str  # What to lower when one image at a time takes too much memory.
-    score_thr: float  # The lowest score that `predict` keeps. Callers may change it.
+    score_thr: float  # The threshold for testing.
     encoder_frozen = False  # Set by the wrapper for each step.
 
     @classmethod
@@ -94,8 +94,8 @@ class Detector(nn.Module, ABC, Generic[Features]):
         """Each image's (R_i, 4) boxes -> (sum of R_i, embed_dim)."""
 
     @abstractmethod
-    def predict(self, features: Features, samples: SampleList) -> list[InstanceData]:
-        """Each image's `bboxes`, `scores` and `labels`."""
+    def predict(self, features: Features, samples: SampleList, score_thr: float) -> list[InstanceData]:
+        """Each image's `bboxes`, `scores` and `labels`, of the detections above `score_thr`."""
 
     def encoder_gradients(self) -> torch.set_grad_enabled:
         return torch.set_grad_enabled(torch.is_grad_enabled() and not self.encoder_frozen)

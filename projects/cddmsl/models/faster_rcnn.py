@@ -102,9 +102,9 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding
 
-    def predict(self, features: RegionEncoder, samples: SampleList) -> list[InstanceData]:
+    def predict(self, features: RegionEncoder, samples: SampleList, score_thr: float) -> list[InstanceData]:
         proposals = self._proposals(features, samples, testing=True)
-        settings = {**self.test_cfg.rcnn, "score_thr": self.score_thr}
+        settings = {**self.test_cfg.rcnn, "score_thr": score_thr}
         return [
             self.roi_head.predict(*outputs, sample.img_shape, **settings)
             for *outputs, sample in zip(*self._classify(features, proposals), proposals, samples, strict=True)

@@ -122,15 +122,15 @@ class OwlViT(Detector[Patches]):
         chosen = [tokens[bbox_overlaps(wanted, own, mode="giou").argmax(1)] for tokens, own, wanted in views]
         return self.backbone.project(torch.cat(chosen))
 
-    def predict(self, features: Patches, samples: SampleList) -> list[InstanceData]:
-        return list(map(self._detections, features.logits, features.boxes, samples))
+    def predict(self, features: Patches, samples: SampleList, score_thr: float) -> list[InstanceData]:
+        return [self._detections(*own, score_thr) for own in zip(features.logits, features.boxes, samples, strict=True)]
 
-    def _detections(self, logits: Tensor, boxes: Tensor, sample: DetDataSample) -> InstanceData:
+    def _detections(self, logits: Tensor, boxes: Tensor, sample: DetDataSample, score_thr: float) -> InstanceData:
         scores, best = logits.flatten().sigmoid().topk(min(self.test_cfg.nms_pre, logits.numel()))
         limits = boxes.new_tensor(sample.img_shape[::-1]).repeat(2)
         boxes, labels = boxes[best // logits.shape[1]].clamp(min=0).minimum(limits), best % logits.shape[1]
         found = InstanceData(bboxes=boxes, scores=scores, labels=labels)
-        found = found[(scores > self.score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(1)]
+        found = found[(scores > score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(1)]
         kept = batched_nms(found.bboxes, found.scores, found.labels, self.test_cfg.nms_iou)
         return found[kept[: self.test_cfg.max_per_img]]
 

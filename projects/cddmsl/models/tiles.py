@@ -56,9 +56,11 @@ class Tiles:
         """
         height, width = sample.img_shape
         size, original = image.new_tensor([width, height] * 2), cache(original)
+        # The choice of tiles and the merged scores must not depend on what the caller wants to see.
+        faintest = min(detector.score_thr, _FAINTEST)
 
         def look(*views: Tensor) -> list[InstanceData]:
-            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views))
+            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views), faintest)
             for found in results:
                 found.bboxes = found.bboxes / size
             return results
@@ -85,14 +87,9 @@ class Tiles:
             found.bboxes = (found.bboxes * (edges[2:] - edges[:2]).repeat(2) + edges[:2].repeat(2)) / pixels
             return found
 
-        # The choice of tiles and the merged scores must not depend on what the caller wants to see.
-        threshold, detector.score_thr = detector.score_thr, min(detector.score_thr, _FAINTEST)
-        try:
-            found = self._refined(look_at_whole(), look_closer)
-        finally:
-            detector.score_thr = threshold
+        found = self._refined(look_at_whole(), look_closer)
         found.bboxes = found.bboxes * size
-        return found[found.scores > threshold]
+        return found[found.scores > detector.score_thr]
 
     def _refined(self, views: list[InstanceData], detect: Callable[[Tensor], InstanceData]) -> InstanceData:
         """The detections in `views` of the whole picture, with those that `detect` finds in chosen (4,) windows."""

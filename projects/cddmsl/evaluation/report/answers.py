@@ -150,8 +150,7 @@ def _source_only_commands(folder: Folder) -> dict[str, str]:
         return {}
     train = ["cddmsl", "train", str(config), "--work-dir", other]
     train += ["--from-burn-in", str(burn_in)] if burn_in.is_file() else []
-    train += ["--cfg-options", "model.objectives=None", "method=Source-only"]
-    train += [f"train_dataloader.dataset.{key}=None" for key in ("twins", "taught")]
+    train += ["--cfg-options", "model.objectives=None", "train_dataloader.dataset.taught=None", "method=Source-only"]
     return {
         "In the folder where you started this run, train the same detector without them": shlex.join(train),
         "Compare the two": shlex.join(["cddmsl", "report", str(work), other]),

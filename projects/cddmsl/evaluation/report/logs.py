@@ -20,10 +20,7 @@ _EQUAL = (
 )
 _EQUAL_BUT_FOR = {
     "model": {"objectives", "v2l", "regions_per_image", "teacher_momentum", "precision"},
-    "train_dataloader.dataset": {
-        *("twins", "twin_share", "unlabelled", "taught", "taught_share"),
-        *("paired", "joint_from", "classes", "aliases"),
-    },
+    "train_dataloader.dataset": {"twins", "unlabelled", "taught", "taught_share", "joint_from", "classes", "aliases"},
 }
 
 

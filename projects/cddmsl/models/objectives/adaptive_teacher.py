@@ -30,14 +30,14 @@ class PseudoLabels(Objective):
         pairs = views.unlabelled
         assert pairs and views.teacher
         with torch.no_grad():
-            detections = views.teacher.predict(views.teacher.features(pairs.images), pairs.samples)
+            detections = views.teacher.predict(views.teacher.features(pairs.images), pairs.samples, self.score_thr)
         samples = [self._labelled(sample, found) for sample, found in zip(pairs.samples, detections, strict=True)]
         losses, _ = pairs.detector.loss(pairs.twin_features, samples)
         return {f"{name}_pseudo": self.weight * losses[name] for name in pairs.detector.classification_losses}
 
     def _labelled(self, sample: DetDataSample, found: InstanceData) -> DetDataSample:
         has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
-        kept = found[(found.scores >= self.score_thr) & has_area]
+        kept = found[has_area]
         return DetDataSample(metainfo=sample.metainfo, gt_instances=kept, ignored_instances=kept[:0])
 
 
