@@ -1,6 +1,7 @@
 """CDDMSL+: what the teacher finds is what the joint stage trains on."""
 
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.pairs import PairDataset
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.sampler import Draw
+from cddmsl.engine.detection import CDDMSLRunner
 from cddmsl.engine.teaching import Seen, Teacher, as_record
 from cddmsl.models.faster_rcnn import FasterRCNNC4
 from cddmsl.prediction.predictor import Predictor
@@ -108,7 +110,7 @@ def test_the_cache_follows_the_teacher_its_tiles_and_the_picture(data, taught, t
     assert look() != seen
 
 
-def test_another_detector_is_trained_once_as_the_teacher(data, tmp_path):
+def test_another_detector_is_the_teacher_and_only_a_resumed_run_keeps_it(data, tmp_path):
     assert train(RESNET, tmp_path, **{"model.classes": ["person", "car"]}) == 0
     meta = torch.load(teacher := tmp_path / "teacher/burn_in.pth")["meta"]
     assert (meta["model"]["detector"], meta["dataset_meta"]["classes"]) == ("OwlViT", ("person", "car"))
@@ -116,6 +118,30 @@ def test_another_detector_is_trained_once_as_the_teacher(data, tmp_path):
     written = teacher.stat().st_mtime_ns
     assert train(RESNET, tmp_path, "--resume", **{"model.classes": ["person", "car"]}) == 0
     assert teacher.stat().st_mtime_ns == written
+    for file in tmp_path.glob("*.pth"):
+        file.unlink()
+    assert train(RESNET, tmp_path) == 0
+    assert len(torch.load(teacher)["meta"]["dataset_meta"]["classes"]) == 20
+
+
+def test_a_trial_trains_a_teacher_of_its_own_on_two_processes(data, tmp_path):
+    launch = [tiny.ROOT / "tools/dist_train.sh", RESNET, 2, "--trial", "--work-dir", tmp_path]
+    printed = tiny.spawn(*launch, *tiny.flags({"score_start": False}, RESNET), PORT=tiny.free_port())
+    assert "labelling come on top" in printed
+    assert [folder.name for folder in tmp_path.glob("teacher*")] == ["teacher_trial"]
+
+
+def test_resuming_refuses_another_teacher(data, taught, capsys):
+    assert train(CITY, taught, "--resume", **ALWAYS, **{"teacher.checkpoint": taught / "detector.pth"}) == 1
+    assert "teacher is {" in capsys.readouterr().err
+
+
+def test_a_signal_at_the_end_of_burn_in_stops_the_run_with_its_checkpoint(data, tmp_path, monkeypatch):
+    export = CDDMSLRunner.export
+    monkeypatch.setattr(CDDMSLRunner, "export", lambda *a, **k: (signal.raise_signal(signal.SIGTERM), export(*a, **k)))
+    with pytest.raises(SystemExit, match="143"):
+        train(CITY, tmp_path)
+    assert {file.name for file in tmp_path.glob("*.pth")} == {"burn_in.pth", "iter_2.pth"}
 
 
 def test_a_fault_of_the_run_is_named_before_its_teacher_is_trained(data, tmp_path, capsys):

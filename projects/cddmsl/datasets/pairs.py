@@ -26,7 +26,6 @@ Choice = TypeVar("Choice")
 Entries = Mapping[str, Mapping | None] | None
 DOMAIN_KEYS = ("twins", "unlabelled", "taught")  # The settings that name unlabelled domains.
 _MOST_TAUGHT_DRAWS = 2  # Of one taught image, in an epoch.
-_ROLES = ("Twins in the look of", "Unlabelled pairs of", "For the teacher,")
 
 
 class _Scene(NamedTuple):
@@ -91,9 +90,14 @@ class PairDataset(Dataset):
         records = [record for record, _ in self._items]
         self.groups = np.array([record.size[0] > record.size[1] for record in records])
         self.images = [record.image for record in records]  # Every picture that training reads, labelled or not.
-        self.twins, self.unlabelled, self.taught = kinds = build_domains(twins, unlabelled, taught)
+        self.twins, self.unlabelled, self.taught = build_domains(twins, unlabelled, taught)
+        roles: dict[str, Mapping[str, Twins | UnlabelledPairs | TaughtImages]] = {
+            "Twins in the look of": self.twins,
+            "Unlabelled pairs of": self.unlabelled,
+            "For the teacher,": self.taught,
+        }
         problems: list[str] = []
-        for role, domains in zip(_ROLES, kinds, strict=True):
+        for role, domains in roles.items():
             for name, domain in domains.items():
                 with collect_problems(problems):
                     domain.prepare(self._items)

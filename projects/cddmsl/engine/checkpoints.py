@@ -78,7 +78,7 @@ def is_trial(path: Path) -> bool:
 
 @HOOKS.register_module()
 class SafeCheckpointHook(CheckpointHook):
-    """Deletes an old checkpoint only after the new one is written, and also saves when a signal stops the run."""
+    """Deletes an old checkpoint only after the new one is written, and also saves at a signal and after burn-in."""
 
     def __init__(self, max_keep_ckpts: int = -1, by_epoch: bool = False, **settings: Any) -> None:
         if unsupported := sorted(settings.keys() & {"save_best", "out_dir", "filename_tmpl"}):
@@ -90,7 +90,7 @@ class SafeCheckpointHook(CheckpointHook):
         self.kept = max_keep_ckpts
 
     def after_train_iter(self, runner: Runner, batch_idx: int, *args: Any, **kwargs: Any) -> None:
-        if runner.train_loop.stop_signal:
+        if runner.train_loop.stop_signal or runner.iter + 1 == runner.train_loop.burn_in_iters:
             self._save_checkpoint(runner)
         else:
             super().after_train_iter(runner, batch_idx, *args, **kwargs)

@@ -15,6 +15,7 @@ from cddmsl.engine import checkpoints
 from cddmsl.errors import InputError
 from cddmsl.models.cddmsl import DEFAULT_DETECTOR, class_names
 from cddmsl.models.detector import Detector
+from cddmsl.paths import CONFIGS
 
 _LARGEST_INPUT = 2048  # Attention grows with its fourth power. Tiles are the cheaper way to small objects.
 
@@ -114,6 +115,24 @@ def trains_teacher(cfg: Config) -> bool:
 
 def teacher_folder(cfg: Config) -> Path:
     return Path(cfg.work_dir, "teacher_trial" if cfg.get("trial") else "teacher").absolute()
+
+
+def teacher_job(cfg: Config) -> Config:
+    """The config of the teacher's training: a burn-in on this run's labelled sets."""
+    job = read_config(CONFIGS / cfg.teacher.config)
+    for own, wanted, keys in (
+        (job, cfg, ("launcher", "randomness", "resume_command", "log_level")),
+        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision")),
+        (job.model.backbone, cfg.model.backbone, ("with_cp",)),
+        (job.train_cfg, cfg.train_cfg, ("images_per_pass",)),
+        (job.train_dataloader, cfg.train_dataloader, ("batch_size", "num_workers")),
+        (job.train_dataloader.dataset, cfg.train_dataloader.dataset, ("labelled",)),
+    ):
+        for key in keys & wanted.keys():
+            own[key] = wanted[key]
+    job.merge_from_dict(cfg.teacher.get("options") or {})
+    job.train_cfg.burn_in_iters = job.train_cfg.max_iters
+    return job
 
 
 def uses_mapper(cfg: Config) -> bool:

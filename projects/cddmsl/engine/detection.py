@@ -183,13 +183,18 @@ class CDDMSLRunner(StepRunner):
             "pretrained weights": Path(self.cfg.model.get("pretrained", "")).name,
         }
 
+    def _teacher(self) -> dict[str, Any] | None:
+        if not uses_teacher(self.cfg):
+            return None
+        return {**self.cfg.teacher, "checkpoint": Path(self.cfg.teacher.get("checkpoint") or "").name}
+
     def recipe(self) -> dict[str, Any]:
         return {
             "model.classes": self.bare_model.classes,
             "model.objectives": self.cfg.model.get("objectives"),
             "unlabelled domains": self._description["run"]["unlabelled"],
             **{key: self.cfg.train_dataloader.dataset.get(key) for key in ("taught_share", "mosaic")},
-            **{f"teacher.{key}": self.cfg.teacher[key] for key in ("tiles", "score_thr") if uses_teacher(self.cfg)},
+            "teacher": self._teacher(),
             "input_size": self.cfg.get("input_size"),
             **self.bare_model.detector.recipe(),
             **self._origins(),

@@ -1,16 +1,17 @@
 """Whole jobs, as the commands run them."""
 
 import copy
+import gc
 from pathlib import Path
 
 from mmdet.registry import MODELS, RUNNERS
-from mmengine import Config
+from mmengine import Config, dist
 from mmengine.registry import init_default_scope
 
 from cddmsl.engine import checkpoints, preflight, trial
-from cddmsl.engine.config import derive, is_detector, read_config, teacher_folder, trains_teacher
+from cddmsl.engine.config import derive, is_detector, read_config, teacher_folder, teacher_job, trains_teacher
 from cddmsl.engine.detection import CDDMSLRunner, detector_meta
-from cddmsl.engine.exports import BURN_IN
+from cddmsl.engine.exports import BURN_IN, FINAL
 from cddmsl.engine.folder import claim_folder
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.results import FILE_NAME, START, load_results
@@ -33,28 +34,27 @@ def train(cfg: Config) -> dict[str, float]:
 
 
 def _train_teacher(cfg: Config) -> None:
-    """The teacher learns from the run's labelled sets. What would stop the run itself is said first."""
-    if (teacher_folder(cfg) / BURN_IN).exists():
-        return
-    if problems := preflight.audit_config(cfg).problems:
-        raise InputError(*problems)
+    """Only a resumed run keeps an earlier teacher, since a new one may have other labels."""
+    folder = teacher_folder(cfg)
     claim_folder(Path(cfg.work_dir), CDDMSLRunner.exports, cfg)
-    job = read_config(CONFIGS / cfg.teacher.config, cfg.teacher.get("options"))
-    for own, wanted, keys in (
-        (job, cfg, ("launcher", "randomness", "resume_command", "log_level")),
-        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision")),
-        (job.train_dataloader, cfg.train_dataloader, ("batch_size", "num_workers")),
-        (job.train_dataloader.dataset, cfg.train_dataloader.dataset, ("labelled",)),
-    ):
-        for key in keys & wanted.keys():
-            own[key] = wanted[key]
-    job.train_cfg.burn_in_iters = job.train_cfg.max_iters
-    job.merge_from_dict({"work_dir": str(teacher_folder(cfg)), "resume": "auto", "score_start": False})
+    if cfg.get("resume") and (folder / BURN_IN).exists():
+        return
+    if problems := preflight.audit_config(cfg).problems:  # These should not wait for the teacher.
+        raise InputError(*problems)
+    if not cfg.get("resume") and dist.is_main_process():
+        for file in [*checkpoints.in_folder(folder), folder / BURN_IN, folder / FINAL]:
+            file.unlink(missing_ok=True)
+    dist.barrier()
+    job = teacher_job(cfg)
+    job.merge_from_dict({"work_dir": str(folder), "resume": "auto", "score_start": False})
     if cfg.get("trial"):
+        job.train_dataloader.batch_size = round(job.train_dataloader.batch_size * cfg.default_hooks.trial.batch_ratio)
         trial.shorten(job)
     runner = RUNNERS.build(job)
-    runner.logger.info(f"First the teacher is trained, in {job.work_dir}.")
+    runner.logger.info(f"First the teacher is trained, in {folder}.")
     runner.train()
+    del runner
+    gc.collect()  # A runner is full of cycles, and holds a model and its optimiser.
 
 
 def test(cfg: Config, checkpoint: str | None) -> dict[str, float]:

@@ -4,6 +4,7 @@ import signal
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import NoReturn
 
 import numpy as np
 import torch
@@ -98,16 +99,23 @@ class StepLoop(BaseLoop):
             for batch in batches:
                 self._step(batch, stop_signal)
                 if self.stop_signal:
-                    name = signal.Signals(self.stop_signal).name
-                    runner.progress.close()
-                    runner.logger.info(f"Stopped by {name} after step {self.iter}. {how_to_resume(runner.cfg)}")
-                    if dist.is_distributed():  # A launcher may kill rank 0, in mid-save, when another rank exits.
-                        exit_together(128 + self.stop_signal)
-                    raise SystemExit(128 + self.stop_signal)
+                    self._exit()
                 if runner.val_loop and (self.iter % self.val_interval == 0 or self.iter == self.max_iters):
                     runner.val_loop.run()
                 if self.stop_training:
                     break
+            # A signal during burn-in's last checkpoint or validation. At the run's end there is nothing left to stop.
+            if self.iter < self.max_iters and not self.stop_training and (late := stop_signal()):
+                self.stop_signal = late
+                self._exit()
+
+    def _exit(self) -> NoReturn:
+        runner, name = self.runner, signal.Signals(self.stop_signal).name
+        runner.progress.close()
+        runner.logger.info(f"Stopped by {name} after step {self.iter}. {how_to_resume(runner.cfg)}")
+        if dist.is_distributed():  # A launcher may kill rank 0, in mid-save, when another rank exits.
+            exit_together(128 + self.stop_signal)
+        raise SystemExit(128 + self.stop_signal)
 
     @contextmanager
     def _batches(self) -> Iterator[Iterator[dict]]:

@@ -18,7 +18,16 @@ from cddmsl.datasets.sets import ImageSet
 from cddmsl.datasets.taught import TaughtImages
 from cddmsl.datasets.twins import Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
-from cddmsl.engine.config import derive, detector_class, is_detector, read_config, uses_mapper, uses_own_mapper
+from cddmsl.engine.config import (
+    derive,
+    detector_class,
+    is_detector,
+    read_config,
+    teacher_job,
+    trains_teacher,
+    uses_mapper,
+    uses_own_mapper,
+)
 from cddmsl.engine.teaching import teacher_problems
 from cddmsl.engine.terminal import command_line
 from cddmsl.errors import InputError, collect_problems
@@ -49,6 +58,10 @@ def missing_for_training(cfg: Config) -> list[str]:
     lines = [line for spec in switched_on(dataset.labelled).values() for line in sets.missing(spec, "train")]
     lines += [line for domain in _unlabelled_domains(cfg) for line in domain.missing()]
     lines += missing_encoder(cfg) + _unmet_needs(cfg) + teacher_problems(cfg)
+    if trains_teacher(cfg):
+        lines += missing_encoder(teacher_job(cfg))
+    if burn_in := cfg.get("from_burn_in"):
+        lines += [] if cfg.get("resume") else missing_file(Path(burn_in), "weights for --from-burn-in")
     if embeddings := cfg.model.get("class_embeddings"):
         lines += _missing_weights(cfg, embeddings, "class embeddings")
     if uses_own_mapper(cfg):

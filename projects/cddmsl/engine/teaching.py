@@ -89,8 +89,8 @@ def teacher_problems(cfg: Config) -> list[str]:
     dataset, settings = cfg.train_dataloader.dataset, cfg.get("teacher")
     if not dataset.get("taught"):
         return []
-    if not settings:
-        return ["train_dataloader.dataset.taught needs a `teacher`. Inherit a CDDMSL+ config, or set it to None."]
+    if not (settings and {"tiles", "score_thr"} <= settings.keys()):
+        return ["train_dataloader.dataset.taught needs a `teacher` with `tiles` and `score_thr`. See docs/plus.md."]
     problems: list[str] = []
     with collect_problems(problems):
         Tiles(**settings.tiles)
@@ -166,12 +166,12 @@ def _own_burn_in(cfg: Config) -> Path:
 def _look_at_all(teacher: Teacher, images: Sequence[Path], exif: bool) -> list[Seen]:
     """The processes share the work, and each gets the whole result."""
     rank, processes = dist.get_dist_info()
-    seen: dict[Path, Seen] = {}
-    own: dict[Path, Seen] = {}
+    seen: dict[int, Seen] = {}
+    own: dict[int, Seen] = {}
     logged = time.monotonic()
     for number, image in enumerate(track(images, "Labelling  ", auto_refresh=False, disable=not is_watched()), 1):
         if number % processes == rank:
-            own[image] = teacher.look(image, exif)
+            own[number] = teacher.look(image, exif)
         if number % _GATHERED_TOGETHER == 0 or number == len(images):
             for part in dist.all_gather_object(own):
                 seen |= part
@@ -179,7 +179,7 @@ def _look_at_all(teacher: Teacher, images: Sequence[Path], exif: bool) -> list[S
         if time.monotonic() - logged > _LOG_SECONDS and not is_watched():
             print_log(f"Labelled {number:,} of {len(images):,}.", "current")
             logged = time.monotonic()
-    return [seen[image] for image in images]
+    return [seen[number] for number in sorted(seen)]
 
 
 def _census(records: Iterable[Record], classes: ClassList) -> str:

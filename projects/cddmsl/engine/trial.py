@@ -11,6 +11,8 @@ from mmengine import Config, dist
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from cddmsl.engine.config import uses_teacher
+
 STEPS_PER_STAGE = 2
 TEST_IMAGES = 2
 
@@ -47,6 +49,8 @@ class TrialHook(Hook):
         self.measured: dict[str, tuple[float, float]] = {}
 
     def before_train(self, runner: Runner) -> None:
+        if torch.cuda.is_available():
+            torch.cuda.reset_peak_memory_stats()  # A teacher's job may have come first.
         self.start = time.perf_counter()
 
     def after_train_iter(
@@ -65,6 +69,8 @@ class TrialHook(Hook):
         lines.append(
             f"Expected duration of {sum(self.stages.values()):,} full steps: {timedelta(seconds=round(total))}"
         )
+        if uses_teacher(runner.cfg):
+            lines.append("The teacher's training and labelling come on top.")
         runner.logger.info("\n  ".join(lines))
 
 

@@ -38,8 +38,10 @@ def make_plan(
     detector: str = "auto",
 ) -> Plan:
     """`tests` are `NAME=SET`, and `descriptions` are `NAME=WORDS`."""
-    if iters and (min(iters) < 0 or not sum(iters)):
-        raise InputError(f"--iters takes two numbers of steps, such as 100 900, not {iters[0]} {iters[1]}.")
+    if iters and (iters[0] < 1 or iters[1] < 0):
+        raise InputError(
+            f"--iters takes two numbers of steps, the first above 0, such as 400 400, not {iters[0]} {iters[1]}."
+        )
     limit = recipes.GPU_VALIDATION_IMAGES if hardware.gpus else recipes.CPU_VALIDATION_IMAGES
     data = survey(_absolute(labelled), _absolute(unlabelled), _test_sets(tests), classes, limit)
     recipe = recipes.RECIPES[recipes.AUTO if detector == "auto" else detector]
