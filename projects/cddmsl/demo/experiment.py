@@ -51,7 +51,8 @@ def run_demo(
         ORACLE: {f"{_DATASET}.labelled.hazy.path": hazy},
     }
     scores = {}
-    for method, folder in folders.items():
+    for number, (method, folder) in enumerate(folders.items(), 1):
+        print(f"\nRun {number} of {len(folders)}: {method}", flush=True)
         settings = {**shared, **own[method], "method": method, "work_dir": str(folder), **(options or {})}
         scored = jobs.train(cfg := read_config(CONFIGS / "_base_" / "demo.py", settings))
         scores[method] = {look: scored[f"{look}/AP50"] for look in LOOKS}
