@@ -18,7 +18,7 @@ from cddmsl.datasets.pairs import PairDataset
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.sampler import Draw
 from cddmsl.engine.detection import CDDMSLRunner
-from cddmsl.engine.teaching import Seen, Teacher, as_record
+from cddmsl.engine.teacher import Seen, Teacher, as_record
 from cddmsl.models.faster_rcnn import FasterRCNNC4
 from cddmsl.prediction.predictor import Predictor
 

@@ -1,81 +1,28 @@
-"""The teacher of CDDMSL+: a checkpoint that labels the unlabelled images once, with a closer look than a step takes."""
+"""Which teacher a run has, whether its settings are sound, and when it labels."""
 
-import hashlib
-import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 from mmengine import Config, dist
 from mmengine.hooks import Hook
-from mmengine.logging import print_log
-from rich.progress import track
 
-from cddmsl.datasets.formats.files import stamp
-from cddmsl.datasets.images import decode
 from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.pairs import switched_on
-from cddmsl.datasets.records import Kind, Record
+from cddmsl.datasets.records import Record
 from cddmsl.engine import checkpoints
 from cddmsl.engine.config import teacher_folder, trains_teacher
 from cddmsl.engine.exports import BURN_IN
-from cddmsl.engine.terminal import is_watched
+from cddmsl.engine.teacher import FAINTEST, Teacher, as_record, look_at_all
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.models.tiles import Tiles
-from cddmsl.paths import cache_folder, data_path, missing_file, written_whole
-from cddmsl.weights.files import fingerprint, listed
+from cddmsl.paths import data_path, missing_file
+from cddmsl.weights.files import listed
 
 if TYPE_CHECKING:
     from cddmsl.engine.detection import CDDMSLRunner
-
-_FAINTEST = 0.05  # Every detection from this score is cached, so that other thresholds need no new pass.
-_LOG_SECONDS = 60
-_GATHERED_TOGETHER = 64  # Images. One long wait for the slowest process could pass the group's time limit.
-
-
-class Seen(msgspec.Struct):
-    """The teacher's detections in one image. `size` is (width, height), and boxes are in those pixels."""
-
-    size: tuple[int, int]
-    boxes: list[list[float]]
-    scores: list[float]
-    names: list[str]
-
-
-class Teacher:
-    """Each image's detections are cached by the teacher's weights, so a resumed or a second run pays nothing."""
-
-    def __init__(self, checkpoint: Path, tiles: Mapping, precision: str) -> None:
-        from cddmsl.prediction.predictor import Predictor  # It imports every registered module, and so this one.
-
-        self.predictor = Predictor(checkpoint, _FAINTEST, precision)
-        model = self.predictor.model
-        model.tiles = Tiles(**tiles)
-        self._identity = (fingerprint(model), model.classes, model.tiles, model.compute_type, self.predictor.view)
-
-    def look(self, image: Path, exif: bool) -> Seen:
-        key = (self._identity, str(image.resolve()), stamp(str(image)), exif)
-        cached = cache_folder() / "teachers" / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(cached.read_bytes(), type=Seen)
-        pixels = decode(image, exif)
-        found = self.predictor(pixels)
-        seen = Seen((pixels.shape[1], pixels.shape[0]), found.boxes, found.scores, found.labels)
-        with suppress(OSError), written_whole(cached) as partial:  # The cache is optional.
-            partial.write_bytes(msgspec.json.encode(seen))
-        return seen
-
-
-def as_record(image: Path, seen: Seen, classes: ClassList, score_thr: float) -> Record:
-    """Weaker detections become background. Sparing their regions would also spare the objects' parts, which hurts."""
-    boxes, scores = np.reshape(seen.boxes, (-1, 4)), np.array(seen.scores)
-    labels = np.array([-1 if (label := classes.index(name)) is None else label for name in seen.names], np.int64)
-    kept = (scores >= score_thr) & (labels >= 0) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(1)
-    return Record(image, seen.size, boxes[kept], labels[kept], np.full(kept.sum(), Kind.OBJECT, np.uint8))
 
 
 def other_teacher(cfg: Config) -> Path | None:
@@ -96,8 +43,8 @@ def teacher_problems(cfg: Config) -> list[str]:
         Tiles(**settings.tiles)
     if not 0 < (share := dataset.get("taught_share", 0.5)) <= 1:
         problems.append(f"train_dataloader.dataset.taught_share is {share}. Give a number above 0, up to 1.")
-    if not _FAINTEST <= settings.score_thr <= 1:
-        problems.append(f"teacher.score_thr is {settings.score_thr}. Give a score from {_FAINTEST} to 1.")
+    if not FAINTEST <= settings.score_thr <= 1:
+        problems.append(f"teacher.score_thr is {settings.score_thr}. Give a score from {FAINTEST} to 1.")
     if any(spec["type"] == "FolderTwins" for spec in switched_on(dataset.get("twins")).values()):
         problems.append("The objectives need twins of taught images too, which FolderTwins lack. Use StyledTwins.")
     if settings.get("checkpoint"):
@@ -146,7 +93,7 @@ class TeacherHook(Hook):
             places = np.linspace(0, len(domain.images) - 1, min(draws, len(domain.images))).round()
             images = [domain.images[int(place)] for place in places]
             runner.logger.info(f"The teacher, {checkpoint}, labels {len(images):,} images of {name}.")
-            seen = _look_at_all(teacher, images, domain.exif)
+            seen = look_at_all(teacher, images, domain.exif)
             records = [as_record(*own, classes, settings.score_thr) for own in zip(images, seen, strict=True)]
             domain.teach(records)
             if domain.records:
@@ -161,25 +108,6 @@ def _own_burn_in(cfg: Config) -> Path:
     if not (file := Path(cfg.get("from_burn_in") or Path(cfg.work_dir, BURN_IN))).exists():
         raise InputError(f"{file}: is missing, and it is the teacher. Name the run's {BURN_IN} with --from-burn-in.")
     return file
-
-
-def _look_at_all(teacher: Teacher, images: Sequence[Path], exif: bool) -> list[Seen]:
-    """The processes share the work, and each gets the whole result."""
-    rank, processes = dist.get_dist_info()
-    seen: dict[int, Seen] = {}
-    own: dict[int, Seen] = {}
-    logged = time.monotonic()
-    for number, image in enumerate(track(images, "Labelling  ", auto_refresh=False, disable=not is_watched()), 1):
-        if number % processes == rank:
-            own[number] = teacher.look(image, exif)
-        if number % _GATHERED_TOGETHER == 0 or number == len(images):
-            for part in dist.all_gather_object(own):
-                seen |= part
-            own = {}
-        if time.monotonic() - logged > _LOG_SECONDS and not is_watched():
-            print_log(f"Labelled {number:,} of {len(images):,}.", "current")
-            logged = time.monotonic()
-    return [seen[number] for number in sorted(seen)]
 
 
 def _census(records: Iterable[Record], classes: ClassList) -> str:
