@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
-    from cddmsl.engine import jobs, summary, trial
+    from cddmsl.engine import jobs, summary
     from cddmsl.engine.config import is_detector
     from cddmsl.engine.exports import FINAL
     from cddmsl.engine.terminal import command_line
@@ -35,9 +35,7 @@ def run(args: argparse.Namespace) -> None:
         cfg.from_burn_in = args.from_burn_in
     if args.auto_scale_lr:
         cfg.merge_from_dict({"auto_scale_lr.enable": True})
-    if args.trial:
-        trial.shorten(cfg)
-    scores = jobs.train(cfg)
+    scores = jobs.train(cfg, args.trial)
     if is_detector(cfg):
         work_dir = Path(cfg.work_dir)
         following = summary.predict_command(work_dir / FINAL)

@@ -17,7 +17,7 @@ from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sampler import Draw
 from cddmsl.datasets.sets import load_training_sets
-from cddmsl.datasets.taught import TaughtImages
+from cddmsl.datasets.taught import TAUGHT_SHARE, TaughtImages
 from cddmsl.datasets.twins import Picture, Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.errors import InputError, collect_problems
@@ -74,7 +74,7 @@ class PairDataset(Dataset):
         twins: Entries = None,
         unlabelled: Entries = None,
         taught: Entries = None,
-        taught_share: float = 0.5,
+        taught_share: float = TAUGHT_SHARE,
         mosaic: Mapping | None = None,
         joint_from: int = 0,
     ) -> None:

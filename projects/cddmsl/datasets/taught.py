@@ -7,6 +7,8 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.twins import Picture
 
+TAUGHT_SHARE = 0.5
+
 
 class TaughtImages:
     """One domain. The constructor opens no file, and no label of the set is ever opened.

@@ -19,21 +19,24 @@ from cddmsl.paths import CONFIGS
 from cddmsl.weights.authors import load_detector
 
 
-def train(cfg: Config) -> dict[str, float]:
+def train(cfg: Config, as_trial: bool = False) -> dict[str, float]:
     """Train, and score the test domains that are present."""
+    whole = copy.deepcopy(cfg)
+    if as_trial:
+        trial.shorten(cfg)
     if not is_detector(cfg):
         RUNNERS.build(cfg).train()
         return {}
     derive(cfg)
     if trains_teacher(cfg):
-        _train_teacher(cfg)
+        _train_teacher(cfg, teacher_job(whole))
     runner = RUNNERS.build(cfg)
     runner.train()
     derive(cfg)  # The run may have a mapper now.
     return runner.test() if runner.can_test() else {}
 
 
-def _train_teacher(cfg: Config) -> None:
+def _train_teacher(cfg: Config, job: Config) -> None:
     """Only a resumed run keeps an earlier teacher, since a new one may have other labels."""
     folder = teacher_folder(cfg)
     claim_folder(Path(cfg.work_dir), CDDMSLRunner.exports, cfg)
@@ -45,10 +48,8 @@ def _train_teacher(cfg: Config) -> None:
         for file in [*checkpoints.in_folder(folder), folder / BURN_IN, folder / FINAL]:
             file.unlink(missing_ok=True)
     dist.barrier()
-    job = teacher_job(cfg)
     job.merge_from_dict({"work_dir": str(folder), "resume": "auto", "score_start": False})
     if cfg.get("trial"):
-        job.train_dataloader.batch_size = round(job.train_dataloader.batch_size * cfg.default_hooks.trial.batch_ratio)
         trial.shorten(job)
     runner = RUNNERS.build(job)
     runner.logger.info(f"First the teacher is trained, in {folder}.")

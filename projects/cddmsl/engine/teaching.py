@@ -12,6 +12,7 @@ from mmengine.hooks import Hook
 from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.records import Record
+from cddmsl.datasets.taught import TAUGHT_SHARE
 from cddmsl.engine import checkpoints
 from cddmsl.engine.config import teacher_folder, trains_teacher
 from cddmsl.engine.exports import BURN_IN
@@ -41,7 +42,7 @@ def teacher_problems(cfg: Config) -> list[str]:
     problems: list[str] = []
     with collect_problems(problems):
         Tiles(**settings.tiles)
-    if not 0 < (share := dataset.get("taught_share", 0.5)) <= 1:
+    if not 0 < (share := dataset.get("taught_share", TAUGHT_SHARE)) <= 1:
         problems.append(f"train_dataloader.dataset.taught_share is {share}. Give a number above 0, up to 1.")
     if not FAINTEST <= settings.score_thr <= 1:
         problems.append(f"teacher.score_thr is {settings.score_thr}. Give a score from {FAINTEST} to 1.")

@@ -14,7 +14,6 @@ REFERENCE_IMAGES = 950
 STEPS_EXPONENT = 0.47  # 50 images get a quarter of the steps of 950.
 MIN_STEPS, MAX_STEPS = 100, 30_000
 
-TAUGHT_SHARE = 0.5
 TEACHING_IMAGE = 0.9  # Seconds for OWL-ViT with its mirror image and tiles, between paintings and road scenes.
 
 SMALL_OBJECT = 1 / 24  # The median box's side, as a share of its image's: one of OWL-ViT's patches.

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cddmsl.datasets.taught import TAUGHT_SHARE
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.recipes import Recipe, Setup
@@ -60,7 +61,7 @@ def make_schedule(
         budget, teaching = 60 * recipe.cpu_minutes, recipes.TEACHING_IMAGE * slowness
 
     def seconds(burn_in: int, joint: int) -> float:
-        taught = sum(min(size, joint * batch * recipes.TAUGHT_SHARE) for size in unlabelled)
+        taught = sum(min(size, joint * batch * TAUGHT_SHARE) for size in unlabelled)
         return recipe.preparation * slowness + burn_in * burn_in_step + taught * teaching + joint * joint_step
 
     lengths = range(_rounded(wanted), recipes.MIN_STEPS - 1, -_ROUND)
