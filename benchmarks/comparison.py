@@ -15,7 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from mmengine import Config
 
+from cddmsl.datasets.sets import unlabelled_images
+from cddmsl.engine.config import read_config, uses_mapper, uses_teacher
+from cddmsl.engine.teacher import Teacher, look_at_all
 from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.scores import interval, score
 from cddmsl.paths import CONFIGS, written_whole
@@ -85,15 +89,21 @@ def mapper(system: System, work: Path) -> Path:
     return file
 
 
-def run(system: System, seed: int, folder: Path, record: Path) -> None:
-    from cddmsl.engine.config import read_config, trains_teacher, uses_mapper  # The table does without torch.
+def teacher(cfg: Config, work: Path) -> Path:
+    """Its labels are cached here, or the first run that needs them would count their minutes."""
+    labeller = Teacher(file := burn_in(OWLVIT, work), cfg.teacher.tiles, cfg.model.precision)
+    for spec in cfg.train_dataloader.dataset.taught.values():
+        look_at_all(labeller, unlabelled_images(spec), exif=True)
+    return file
 
+
+def run(system: System, seed: int, folder: Path, record: Path) -> None:
     work, cfg = folder.parent, read_config(CONFIGS / f"{system.config}.py")
     options = [f"randomness.seed={seed}", *NOT_SCORED]
     if uses_mapper(cfg):
         options.append(f"model.v2l.checkpoint={mapper(system, work)}")
-    if trains_teacher(cfg):
-        options.append(f"teacher.checkpoint={burn_in(OWLVIT, work)}")
+    if uses_teacher(cfg):
+        options.append(f"teacher.checkpoint={teacher(cfg, work)}")
     start = ["--from-burn-in", burn_in(system.burn_in, work)] if system.burn_in else []
     minutes = cddmsl("train", system.config, folder, "--resume", *start, options=options)
     shared = cfg.train_cfg.burn_in_iters if start else 0
