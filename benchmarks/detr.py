@@ -21,6 +21,11 @@ from cddmsl.evaluation.metric import DomainMetric
 NAME = "facebook/detr-resnet-50"
 
 
+def load() -> tuple[DetrImageProcessor, DetrForObjectDetection]:
+    model = DetrForObjectDetection.from_pretrained(NAME, use_pretrained_backbone=False)
+    return DetrImageProcessor.from_pretrained(NAME), model.to(memory_format=torch.channels_last)
+
+
 @torch.no_grad()
 def main(config: str) -> None:
     init_default_scope("mmdet")
@@ -28,9 +33,7 @@ def main(config: str) -> None:
     settings = cfg.test_dataloader.dataset
     unresized = [{"type": "LoadImageFromFile"}, {"type": "PackDetInputs"}]
     dataset = DATASETS.build({**settings, "pipeline": unresized, "originals": True})
-    processor = DetrImageProcessor.from_pretrained(NAME)
-    model = DetrForObjectDetection.from_pretrained(NAME, use_pretrained_backbone=False)
-    model.to(memory_format=torch.channels_last)
+    processor, model = load()
     indices = (ClassList(settings.classes).index(name) for _, name in sorted(model.config.id2label.items()))
     labels = torch.tensor([-1 if index is None else index for index in indices])
 
