@@ -6,6 +6,7 @@ model = dict(
     classes=["car", "house", "tree", "person"],
     train_cfg=dict(rcnn=dict(sampler=dict(num=16))),
     test_cfg=dict(rpn=dict(max_per_img=24)),
+    tiles=dict(most=0),
 )
 teacher = dict(options=dict(train_cfg=dict(max_iters=50)), tiles=dict(most=0))
 train_cfg = dict(burn_in_iters=80, max_iters=320)

@@ -251,13 +251,14 @@ def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, sma
     assert schedule.training_seconds < 40 * 60
 
 
-def test_a_slower_cpu_gets_fewer_steps(monkeypatch):
+@pytest.mark.parametrize("detector", recipes.RECIPES)
+def test_a_slower_cpu_gets_fewer_steps_and_tiles(detector, monkeypatch):
     layouts.write_yolo(Path("day"), layouts.pictures(60, seed=1))
     monkeypatch.setattr(hardware, "measure", lambda: Hardware("CPU", 0, "fp32", 40))
-    slow = init(out="slow.py")
+    slow = init("--detector", detector, out="slow.py")
     monkeypatch.setattr(hardware, "measure", lambda: CPU)
-    assert slow.train_cfg.max_iters < (fast := init()).train_cfg.max_iters
-    assert slow.model.tiles.most < fast.model.tiles.most
+    assert slow.train_cfg.max_iters < (fast := init("--detector", detector)).train_cfg.max_iters
+    assert 0 < slow.model.tiles.most < fast.model.tiles.most
 
 
 @pytest.mark.parametrize("gpus", [1, 3, 8])

@@ -79,7 +79,10 @@ def _resnet_size(side: int) -> dict[str, Any]:
 
 _MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
 _MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
-_RESNET = Setup("320 px on the short side", 0.32, 0.4, 0.22)
+_RESNET = Setup("320 px on the short side, and tiles where it sees small objects", 0.32, 0.4, 0.22, tiles=0.41)
+_RESNET_FEW_TILES = replace(
+    _RESNET, about="320 px on the short side, and at most one tile", settings={"_base_.model.tiles.most": 1}, tiles=0.22
+)
 _OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.15, 1.15, 0.52, {"input_size": None}, tiles=1.05)
 _OWLVIT_FEW_TILES = replace(
     _OWLVIT, about="768 px, and at most one tile", settings={"_base_.model.tiles.most": 2}, tiles=0.26
@@ -109,11 +112,13 @@ RECIPES = {
         cpu_minutes=38,
         preparation=460,
         plain=_RESNET,
-        slow_cpu=_RESNET,
+        slow_cpu=_RESNET_FEW_TILES,
         # The larger setups were not timed: their seconds grow with pixels and regions.
-        small_objects=Setup("480 px on the short side", 0.55, 0.7, 0.3, _resnet_size(480)),
-        gpu=Setup("640 px on the short side", 1.3, 1.6, 1.0, _resnet_size(640) | _MORE_REGIONS),
-        gpu_small_objects=Setup("800 px on the short side", 1.7, 2.1, 1.1, _resnet_size(800) | _MORE_REGIONS),
+        small_objects=Setup("480 px on the short side, and tiles", 0.55, 0.7, 0.3, _resnet_size(480), tiles=0.56),
+        gpu=Setup("640 px on the short side, and tiles", 1.3, 1.6, 1.0, _resnet_size(640) | _MORE_REGIONS, tiles=1.9),
+        gpu_small_objects=Setup(
+            "800 px on the short side, and tiles", 1.7, 2.1, 1.1, _resnet_size(800) | _MORE_REGIONS, tiles=2.0
+        ),
     ),
 }
 AUTO = "owlvit"
