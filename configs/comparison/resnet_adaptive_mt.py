@@ -6,7 +6,9 @@ method = "Adaptive MT"
 model = dict(
     teacher_momentum=0.01,
     v2l=None,
-    objectives=dict(_delete_=True, pseudo_labels=dict(type="PseudoLabels"), domains=dict(type="DomainDiscriminator")),
+    objectives=dict(
+        _delete_=True, pseudo_labels=dict(type="PseudoLabels", score_thr=0.5), domains=dict(type="DomainDiscriminator")
+    ),
 )
 train_dataloader = dict(
     dataset=dict(
