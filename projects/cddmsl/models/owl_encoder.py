@@ -17,7 +17,7 @@ from cddmsl.weights import owlvit
 
 def empty_model(architecture: Mapping) -> Any:
     """transformers' model with unset weights, and next to no text tower."""
-    from transformers.modeling_utils import no_init_weights
+    from transformers.initialization import no_init_weights
 
     model = owlvit.model_class(architecture["family"])
     text = {"hidden_size": architecture["embed_dim"], "num_hidden_layers": 0, "vocab_size": 1}

@@ -68,8 +68,8 @@ def embed_names(names: Sequence[str], templates: Sequence[str], pretrained: str,
     tokens = tokenizer(texts, padding=True, truncation=True, max_length=most, return_tensors="pt")
     if long := [name for name in names if len(tokenizer.tokenize(name)) > most - 2]:
         print_log(f"This model reads only the first {most - 2} word pieces of {listed(map(repr, long))}.", "current")
-    features = F.normalize(model.base_model.get_text_features(tokens["input_ids"], tokens["attention_mask"]))
-    return F.normalize(features.unflatten(0, (len(names), -1)).mean(1))
+    features = model.base_model.get_text_features(tokens["input_ids"], tokens["attention_mask"]).pooler_output
+    return F.normalize(F.normalize(features).unflatten(0, (len(names), -1)).mean(1))
 
 
 @contextmanager
