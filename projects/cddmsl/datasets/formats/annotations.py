@@ -17,11 +17,13 @@ _ROW = struct.Struct("<4dIIB")
 _ROW_TYPE = np.dtype([("box", "<f8", 4), ("image", "<u4"), ("label", "<u4"), ("kind", "u1")])
 _MAX_COORDINATE = 1e7
 MAX_PROBLEMS = 100_000
+FITS_STORED_PIXELS = "turned photos were labelled on their stored pixels"
 
 
 class Annotations(msgspec.Struct):
     """Attributes:
     classes: each declared or used name, and its label in `boxes()`.
+    has_class_list: whether the files declare their classes. If not, a name is only what was typed for a box.
     left_out: a count for each reason.
     warnings: the files concerned, for each kind of doubt.
     """
@@ -29,6 +31,7 @@ class Annotations(msgspec.Struct):
     exif: bool
     split: str = ""
     classes: dict[str, int] = {}
+    has_class_list: bool = False
     images: list[str] = []
     sizes: list[tuple[int, int]] = []
     rows: bytearray = bytearray()
@@ -37,6 +40,8 @@ class Annotations(msgspec.Struct):
     problems: list[str] = []
 
     def declare(self, name: str) -> int:
+        """Add a name of the set's class list."""
+        self.has_class_list = True
         return self.classes.setdefault(name, len(self.classes))
 
     def add_image(self, path: Path, header: Header, annotated: tuple[float, float] | None = None) -> int:
@@ -47,7 +52,7 @@ class Annotations(msgspec.Struct):
             self.warn(f"images have an EXIF orientation; their boxes are taken to fit the {rule}", path)
         if annotated and all(annotated) and annotated != size:
             if annotated == header.size(not self.exif):
-                self.warn(f"images have their annotated size only with exif={not self.exif}; set that option", path)
+                self.warn(FITS_STORED_PIXELS if self.exif else "images have their annotated size with exif=True", path)
             else:
                 sizes = f"is {size[0]}x{size[1]}, annotated as {annotated[0]:g}x{annotated[1]:g}"
                 self.warn("images differ from their annotated size; their boxes are not rescaled", f"{path} ({sizes})")
@@ -60,7 +65,7 @@ class Annotations(msgspec.Struct):
         x1, y1, x2, y2 = box
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < _MAX_COORDINATE:
             raise ValueError(f"the {name} box {list(box)} is not in pixels")
-        label = self.declare(name)
+        label = self.classes.setdefault(name, len(self.classes))
         if x2 > x1 and y2 > y1:
             self.rows += _ROW.pack(x1, y1, x2, y2, image, label, kind)
         else:
