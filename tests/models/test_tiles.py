@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from torchvision.ops import box_iou
 
 from cddmsl.errors import InputError
-from cddmsl.models.tiles import Tiles
+from cddmsl.models.tiles import Tiles, crop
 
 SAMPLE = DetDataSample(metainfo={"img_shape": (200, 300)})
 
@@ -42,7 +42,7 @@ def detect(boxes, detector=None, **settings):
         original[:, y1:y2, x1:x2] = 1
     image = torch.nn.functional.pad(original[:, 2::4, 2::4], (0, 20, 0, 8))
     detector = detector or Blobs()
-    return Tiles(**settings).detect(detector, image, SAMPLE, lambda: original), detector.passes
+    return Tiles(**settings).detect(detector, image, SAMPLE, lambda window: crop(original, window)), detector.passes
 
 
 @pytest.mark.parametrize("mirror", [False, True])

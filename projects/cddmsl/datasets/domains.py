@@ -20,7 +20,7 @@ from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import ImageSet, load_set
 from cddmsl.errors import InputError
 from cddmsl.evaluation.matching import Truth
-from cddmsl.evaluation.protocols import PROTOCOLS
+from cddmsl.evaluation.protocols import COCO_MAX_DETECTIONS, PROTOCOLS
 
 
 def split_domain(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -28,8 +28,8 @@ def split_domain(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any
     if not isinstance(spec, Mapping):
         raise InputError(f"A test domain is dict(path=...), or None to switch it off, not {spec!r}.")
     reader = dict(spec)
-    protocol, classes = reader.pop("protocol", "coco"), reader.pop("classes", None)
-    if not isinstance(protocol, str) or protocol not in PROTOCOLS:
+    protocol, classes = reader.pop("protocol", None), reader.pop("classes", None)
+    if protocol not in (None, *PROTOCOLS):
         raise InputError(f"`protocol` is {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
     if classes is not None and not (
         isinstance(classes, list | tuple) and classes and all(isinstance(name, str) for name in classes)
@@ -155,8 +155,14 @@ def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: 
 
     names = [classes.names[label] for label in labels]
     description = dict(path=str(images.path), format=images.format, split=split, images=len(samples))
-    description |= dict(protocol=scoring["protocol"], classes=names, labels=labels)
+    description |= dict(protocol=scoring["protocol"] or _default_protocol(samples), classes=names, labels=labels)
     return _Domain(images, samples, description | dict(fingerprint=_fingerprint(samples, names)))
+
+
+def _default_protocol(samples: Sequence[tuple[Record, Truth]]) -> str:
+    """COCO's limit would count a crowded picture's further objects as missed, whatever the detector found."""
+    most = max(np.bincount(truth.labels, minlength=1).max() for _, truth in samples)
+    return "coco" if most <= COCO_MAX_DETECTIONS else "coco_unlimited"
 
 
 def _scored_labels(images: ImageSet, classes: ClassList, wanted: Sequence[str] | None) -> list[int]:

@@ -20,3 +20,8 @@ def sided_names(names: Iterable[str]) -> list[str]:
         return _WORD.findall(unicodedata.normalize("NFKC", name))
 
     return [name for name in names if any(_SIDE.fullmatch(word.lower()) for word in words(name))]
+
+
+def may_mirror(classes: Iterable[str], setting: bool | None) -> bool:
+    """`setting` is `model.mirror`."""
+    return not sided_names(classes) if setting is None else setting

@@ -1,7 +1,7 @@
 """Scale augmentation that wastes no pixel: several pictures, shrunk, side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise, product
 
 import cv2
@@ -52,4 +52,5 @@ class Mosaic:
             for record, cell in zip(records, cells, strict=True)
         ]
         labels, kinds = (np.concatenate([getattr(record, key) for record in records]) for key in ("labels", "kinds"))
-        return replace(records[0], size=(self.size,) * 2, boxes=np.concatenate(boxes), labels=labels, kinds=kinds)
+        unannotated = tuple(sorted({label for record in records for label in record.unannotated}))
+        return Record(records[0].image, (self.size, self.size), np.concatenate(boxes), labels, kinds, unannotated)

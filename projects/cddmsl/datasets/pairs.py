@@ -1,6 +1,7 @@
 """The training set: labelled images, each with a twin once the joint stage begins."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -83,10 +84,12 @@ class PairDataset(Dataset):
         self.metainfo = {"classes": tuple(classes)}
         self.pipeline, self.joint_from, self.taught_share = Compose(pipeline), joint_from, taught_share
         self.mosaic = Mosaic(**mosaic) if mosaic else None
-        self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
+        self.sets = load_training_sets(switched_on(labelled), class_list := ClassList(classes, aliases))
+        self._items: list[Picture] = []
         for image_set in self.sets.values():
             print_log(image_set.summary(), "current")
-        self._items = [(record, image_set.exif) for image_set in self.sets.values() for record in image_set.records]
+            unannotated = tuple(sorted(set(range(len(classes))) - set(map(class_list.index, image_set.declared))))
+            self._items += [(replace(record, unannotated=unannotated), image_set.exif) for record in image_set.records]
         records = [record for record, _ in self._items]
         self.groups = np.array([record.size[0] > record.size[1] for record in records])
         self.images = [record.image for record in records]  # Every picture that training reads, labelled or not.
@@ -151,7 +154,7 @@ class PairDataset(Dataset):
 
     def _packed(self, scene: _Scene, seed: int) -> dict:
         packed, *twins = (self._transform(as_loaded(view, scene.record), scene.record, seed) for view in scene.views)
-        packed["data_samples"].set_metainfo({"seed": seed})
+        packed["data_samples"].set_metainfo({"seed": seed, "unannotated": scene.record.unannotated})
         return packed | ({"twins": twins[0]["inputs"]} if twins else {})
 
     def _transform(self, loaded: Mapping, record: Record, seed: int) -> dict:

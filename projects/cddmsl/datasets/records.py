@@ -24,6 +24,7 @@ class Record:
         boxes: (N, 4) float64, continuous `x1 y1 x2 y2` in original pixels.
         labels: (N,) int64, indices into the `classes` of the set that holds the record.
         kinds: (N,) uint8 values of `Kind`.
+        unannotated: The labels whose objects may be in the image without a box, since its set does not label them.
     """
 
     image: Path
@@ -31,3 +32,4 @@ class Record:
     boxes: np.ndarray
     labels: np.ndarray
     kinds: np.ndarray
+    unannotated: tuple[int, ...] = ()

@@ -10,6 +10,7 @@ from mmengine import Config, ConfigDict
 
 from cddmsl.datasets import sets
 from cddmsl.datasets.domains import split_domain
+from cddmsl.datasets.mirroring import may_mirror
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.engine import checkpoints
 from cddmsl.errors import InputError
@@ -47,6 +48,8 @@ def derive(cfg: Config) -> None:
     cfg.model.update(detector_class(cfg).completed({**stored, **cfg.model}))  # Testing needs no pretrained file.
     if "input_size" in cfg:
         _derive_input_size(cfg, datasets.values())
+    if not may_mirror(names["classes"], cfg.model.get("mirror")):
+        _remove_mirroring(cfg, datasets.values())
     if cfg.get("train_dataloader"):
         burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
         if not 0 <= burn_in <= total:
@@ -71,6 +74,13 @@ def detector_class(cfg: Config) -> type[Detector]:
     if not (found := MODELS.get(name)):
         raise InputError(f"model.detector is {name!r}, which is not registered. Choose {DEFAULT_DETECTOR} or OwlViT.")
     return found
+
+
+def _remove_mirroring(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
+    for dataset in datasets:
+        dataset.pipeline = [step for step in dataset.pipeline if not step["type"].endswith("RandomFlip")]
+    if (cfg.get("teacher") or {}).get("tiles"):
+        cfg.teacher.tiles.mirror = False
 
 
 def _derive_input_size(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
@@ -122,7 +132,7 @@ def teacher_job(cfg: Config) -> Config:
     job = read_config(CONFIGS / cfg.teacher.config)
     for own, wanted, keys in (
         (job, cfg, ("launcher", "randomness", "resume_command", "log_level")),
-        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision")),
+        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision", "mirror")),
         (job.model.backbone, cfg.model.backbone, ("with_cp",)),
         (job.train_cfg, cfg.train_cfg, ("images_per_pass",)),
         (job.train_dataloader, cfg.train_dataloader, ("batch_size", "num_workers")),

@@ -44,7 +44,15 @@ class Teacher:
         self.predictor = Predictor(checkpoint, FAINTEST, precision)
         model = self.predictor.model
         model.tiles = Tiles(**tiles)
-        self._identity = (fingerprint(model), model.classes, model.tiles, model.compute_type, self.predictor.view)
+        model.tiles.mirror &= model.mirror
+        self._identity: tuple = (
+            fingerprint(model),
+            model.classes,
+            model.tiles,
+            model.compute_type,
+            self.predictor.view,
+        )
+        self._identity += (model.one_class,)
 
     def look(self, image: Path, exif: bool) -> Seen:
         key = (self._identity, str(image.resolve()), stamp(str(image)), exif)
@@ -53,7 +61,8 @@ class Teacher:
             return msgspec.json.decode(cached.read_bytes(), type=Seen)
         pixels = decode(image, exif)
         found = self.predictor(pixels)
-        seen = Seen((pixels.shape[1], pixels.shape[0]), found.boxes, found.scores, found.labels)
+        columns = (found.boxes, found.scores, found.labels)
+        seen = Seen((pixels.shape[1], pixels.shape[0]), *(np.asarray(column).tolist() for column in columns))
         with suppress(OSError), written_whole(cached) as partial:  # The cache is optional.
             partial.write_bytes(msgspec.json.encode(seen))
         return seen

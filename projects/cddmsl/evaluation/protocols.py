@@ -23,9 +23,12 @@ class Protocol:
     max_detections: int | None
 
 
+# pycocotools' thresholds come from `linspace` too; a rounded 0.9 would differ from its 0.8999999999999999.
+_COCO_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
+COCO_MAX_DETECTIONS = 100
 PROTOCOLS = {
-    # pycocotools' thresholds come from `linspace` too; a rounded 0.9 would differ from its 0.8999999999999999.
-    "coco": Protocol("COCO, 101-point", tuple(np.linspace(0.5, 0.95, 10).tolist()), 101, True, 100),
+    "coco": Protocol("COCO, 101-point", _COCO_THRESHOLDS, 101, True, COCO_MAX_DETECTIONS),
+    "coco_unlimited": Protocol("COCO, 101-point, any number of detections", _COCO_THRESHOLDS, 101, True, None),
     "voc11": Protocol("VOC, 11-point", (0.5,), 11, False, None),
     "voc_area": Protocol("VOC, area under the curve", (0.5,), None, False, None),
 }

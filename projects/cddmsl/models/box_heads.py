@@ -1,5 +1,6 @@
 """The box heads: the paper's, one for small data that leaves CLIP's embedding alone, and Faster R-CNN's own."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -25,8 +26,16 @@ class BoxHead(nn.Module):
         self.classes, self.focal_gamma, self.background_weight = classes, focal_gamma, background_weight
         self.coder = DeltaCoder(shift_unit=0.1, ratio_unit=0.2)
 
-    def loss(self, logits: Tensor, deltas: Tensor, examples: Examples) -> Tensor:
-        """One image's outputs -> its class loss and its box loss."""
+    def loss(self, logits: Tensor, deltas: Tensor, examples: Examples, unannotated: Sequence[int] = ()) -> Tensor:
+        """One image's outputs -> its class loss and its box loss.
+
+        A region without a box is background or of any `unannotated` class, so their probabilities are summed.
+        """
+        if unannotated:
+            unboxed = F.one_hot(torch.tensor([*unannotated, self.classes])).any(0).to(logits.device, non_blocking=True)
+            pooled = logits.masked_fill(~unboxed, -torch.inf).logsumexp(1, keepdim=True)
+            pooled = torch.cat([logits.masked_fill(unboxed, -torch.inf)[:, :-1], pooled], 1)
+            logits = torch.where(examples.positive[:, None], logits, pooled)
         labels = torch.where(examples.positive, examples.labels, self.classes).masked_fill(~examples.counted, UNUSED)
         own_deltas = deltas[torch.arange(len(labels), device=labels.device), examples.labels]
         errors = own_deltas * examples.positive[:, None] - examples.targets(self.coder)
@@ -109,7 +118,9 @@ class SplitBoxHead(BoxHead):
         nn.init.zeros_(self.correction.weight)
 
     def forward(self, regions: Regions) -> tuple[Tensor, Tensor]:
-        hidden = torch.cat([self.trunk(grid) for grid in regions.grids]).float()
+        # Before torch 2.11, GroupNorm's backward pass crashes on a channels-last input that needs no gradient.
+        crashes = torch.is_grad_enabled() and not regions.grids[0].requires_grad
+        hidden = torch.cat([self.trunk(grid.contiguous() if crashes else grid) for grid in regions.grids]).float()
         with full_precision(hidden.device):
             correction = self.class_gain * self.correction(F.normalize(regions.embedding))
             names = (self.classifier(regions.embedding) + correction).log_softmax(1)

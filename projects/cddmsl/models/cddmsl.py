@@ -11,18 +11,23 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, OptSampleList, SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from cddmsl.datasets.mirroring import may_mirror
 from cddmsl.datasets.names import PRESETS, ClassList, readable
 from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector, ImageEncoder
+from cddmsl.models.nms import one_class_each
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.objectives.gather import rows_of_all_processes
 from cddmsl.models.precision import autocast, compute_type
-from cddmsl.models.tiles import Tiles
+from cddmsl.models.tiles import Tiles, crop
 from cddmsl.models.v2l import V2LNeck
 from cddmsl.models.views import Pairs, Part, Views
 
 DEFAULT_DETECTOR = "FasterRCNNC4"
+_MOST_DETECTIONS = 2000  # In one pass. Merging tiles takes memory for each pair of them.
+_LARGEST_FLOAT_CROP = 4_000_000  # Pixels. A larger one is shrunk in 8 bits, to save memory.
 Rows = dict[tuple[str, str], Tensor]  # By objective and loss name.
 
 
@@ -60,6 +65,9 @@ class CDDMSL(BaseDetector):
         freeze_encoder_in_burn_in: Train only the new layers at first.
         teacher_momentum: The detector's share in each update of the teacher, if an objective needs one.
         tiles: The settings of `Tiles`, for small objects in prediction.
+        mirror: Whether training, teaching and prediction may mirror pictures. By default they may, unless a class
+            name speaks of left or right.
+        one_class: Give each object only its likeliest class.
         detector: The registered type of the detector, which takes the remaining keys (`backbone`, `roi_head`, ...).
     """
 
@@ -74,6 +82,8 @@ class CDDMSL(BaseDetector):
         freeze_encoder_in_burn_in: bool = False,
         teacher_momentum: float = 0.0004,
         tiles: Mapping | None = None,
+        mirror: bool | None = None,
+        one_class: bool = False,
         precision: str = "auto",
         data_preprocessor: dict | None = None,
         detector: str = DEFAULT_DETECTOR,
@@ -84,7 +94,9 @@ class CDDMSL(BaseDetector):
         self.classes = self.class_list.names
         self.regions_per_image, self.freeze_encoder_in_burn_in = regions_per_image, freeze_encoder_in_burn_in
         self.teacher_momentum, self.precision = teacher_momentum, precision
-        self.tiles = Tiles(**(tiles or {}))
+        self.tiles, self.one_class = Tiles(**(tiles or {})), one_class
+        self.mirror = may_mirror(self.classes, mirror)
+        self.tiles.mirror &= self.mirror
         prompts = class_prompts(self.class_list, descriptions or {})
         self.detector: Detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
 
@@ -178,25 +190,33 @@ class CDDMSL(BaseDetector):
         """With `rescale`, boxes are in the original image's pixels."""
         detect = self._detect_in_tiles if self.tiles.most else self._detect
         for sample, found in zip(samples, detect(images, samples), strict=True):
+            if self.one_class:
+                found = one_class_each(found)
             if rescale:
                 found.bboxes = found.bboxes / found.bboxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = found
         return samples
 
+    def lift_detection_limits(self) -> None:
+        """For prediction, where the score threshold should decide what is kept."""
+        self.detector.allow_detections(_MOST_DETECTIONS)
+
     def _detect(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
         return self.detector.predict(self.extract_feat(images), samples, self.detector.score_thr)
 
     def _detect_in_tiles(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
-        def picture(image: Tensor, sample: DetDataSample) -> Tensor:
-            if "original" not in sample:  # MMDetection's own inference keeps only the resized picture.
-                return image[:, : sample.img_shape[0], : sample.img_shape[1]]
-            pixels = torch.from_numpy(sample.original).permute(2, 0, 1)
-            return self.data_preprocessor({"inputs": [pixels], "data_samples": None})["inputs"][0]
-
         return [
-            self.tiles.detect(self.detector, image, sample, partial(picture, image, sample))
+            self.tiles.detect(self.detector, image, sample, partial(self._crop, image, sample))
             for image, sample in zip(images, samples, strict=True)
         ]
+
+    def _crop(self, image: Tensor, sample: DetDataSample, window: Tensor) -> tuple[Tensor, Tensor]:
+        if "original" not in sample:  # MMDetection's own inference keeps only the resized picture.
+            return crop(image[:, : sample.img_shape[0], : sample.img_shape[1]], window)
+        pixels, window = crop(torch.from_numpy(sample.original).permute(2, 0, 1), window)
+        if pixels[0].numel() > _LARGEST_FLOAT_CROP:
+            pixels = F.interpolate(pixels[None], sample.img_shape, mode="bicubic", antialias=True)[0]
+        return self.data_preprocessor({"inputs": [pixels], "data_samples": None})["inputs"][0], window
 
     def extract_feat(self, images: Tensor) -> Any:
         return self.detector.features(images)

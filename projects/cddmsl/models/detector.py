@@ -28,7 +28,8 @@ class Detector(nn.Module, ABC, Generic[Features]):
     """Images are normalised RGB (N, 3, H, W). Boxes are `x1 y1 x2 y2` in those images' pixels.
 
     In training each sample has a `seed` for its random draws, and each loss is a mean over images. Neither then
-    depends on how a batch is divided.
+    depends on how a batch is divided. A sample's `unannotated` lists the labels that its set has no boxes for. Their
+    absence gives no loss.
     """
 
     map_channels: int  # Of `feature_map`.
@@ -51,6 +52,9 @@ class Detector(nn.Module, ABC, Generic[Features]):
     def picture_format(cls, settings: Mapping) -> dict[str, Any]:
         """The `size` and `stretch` of `FitSquare` that suit the pretrained weights, and the side of a `patch`."""
         return {}
+
+    def allow_detections(self, count: int) -> None:
+        """Raise the limit of detections in one pass to at least `count`."""
 
     def recipe(self) -> dict[str, Any]:
         """The detector's settings that a resumed run must share with its checkpoint."""

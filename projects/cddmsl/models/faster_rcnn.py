@@ -58,6 +58,9 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     def missing_weights(cls, pretrained: str) -> bool:
         return pretrained not in encoders.ON_THE_HUB and super().missing_weights(pretrained)
 
+    def allow_detections(self, count: int) -> None:
+        self.test_cfg.rcnn.max_per_img = max(self.test_cfg.rcnn.max_per_img, count)
+
     def state_as_trained(self, dtype: torch.dtype) -> dict[str, Tensor]:
         """Rounding moves CLIP's embeddings by 4%, and the heads have learned from the moved ones."""
         state = self.state_dict()
@@ -92,7 +95,8 @@ class FasterRCNNC4(Detector[RegionEncoder]):
         of_rpn = list(map(self.rpn_head.loss, features.maps, samples))
         proposals = self.propose(features, samples)
         examples = list(map(self.sampler, proposals, samples))
-        of_head = list(map(self.roi_head.loss, *self._classify(features, [own.priors for own in examples]), examples))
+        outputs = self._classify(features, [own.priors for own in examples])
+        of_head = list(map(self.roi_head.loss, *outputs, examples, [own.get("unannotated", ()) for own in samples]))
         means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
         return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True)), proposals
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cddmsl.models.kept_linear import WeightCache
 from cddmsl.models.precision import active_type
 from cddmsl.models.spectral import spectral_conv
 
@@ -23,22 +24,11 @@ class NormConv(nn.Module):
         self.weight = nn.Parameter(torch.zeros(outputs, inputs, size, size).to(memory_format=torch.channels_last))
         self.register_buffer("scale", torch.ones(outputs))
         self.register_buffer("shift", torch.zeros(outputs))
-        self._folded: tuple[tuple, Tensor] | None = None
-        self._learning = False  # From the first pass with a gradient until `eval()`.
-
-    def train(self, mode: bool = True) -> "NormConv":
-        self._learning &= mode
-        return super().train(mode)
+        self._folded = WeightCache()
 
     def folded_weight(self, dtype: torch.dtype) -> Tensor:
-        """Kept between calls, except while learning: fused optimisers change a weight but not its version."""
-        self._learning |= self.weight.requires_grad and torch.is_grad_enabled()
-        state = (dtype, self.weight.data_ptr(), self.weight._version, self.scale._version)
-        if not self._learning and self._folded and self._folded[0] == state:
-            return self._folded[1]
-        folded = (self.weight * self.scale.view(-1, 1, 1, 1)).to(dtype)
-        self._folded = None if self._learning else (state, folded)
-        return folded
+        weight, scale = self.weight, self.scale
+        return self._folded.get(lambda: (weight * scale.view(-1, 1, 1, 1)).to(dtype), dtype, weight, scale)
 
     @torch.no_grad()
     def rounded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

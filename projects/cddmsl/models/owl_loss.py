@@ -8,8 +8,10 @@ from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
 from mmengine.structures import InstanceData
 from torch import Tensor
+from torch.nn import functional as F
 
 _CROWD_COVER = 0.5
+_CERTAIN_BACKGROUND = -100.0  # A logit without a loss.
 # An image's loss is divided by its number of objects, but a nearly empty image should not outweigh a full one.
 _FEWEST_OBJECTS = 4
 
@@ -32,6 +34,9 @@ class SetLoss:
 
         targets = torch.zeros_like(logits)
         targets[patches, labels] = bbox_overlaps(found.bboxes[patches], wanted, is_aligned=True)
+        if unannotated := sample.get("unannotated"):  # Their objects have no boxes here, and are no background.
+            unknown = F.one_hot(torch.tensor(unannotated), logits.shape[1]).any(0).to(logits.device)
+            logits = logits.masked_fill(unknown & (matched == 0)[:, None], _CERTAIN_BACKGROUND)
         in_crowd = (bbox_overlaps(found.bboxes, crowds, mode="iof") > _CROWD_COVER).any(1) & (matched == 0)
         size = boxes.new_tensor(sample.img_shape[::-1]).repeat(2)
         count = max(len(patches), _FEWEST_OBJECTS)

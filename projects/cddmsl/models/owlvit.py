@@ -81,6 +81,9 @@ class OwlViT(Detector[Patches]):
         family, vision = (settings["architecture"][key] for key in ("family", "vision"))
         return {"size": vision["image_size"], "patch": vision["patch_size"], "stretch": family == "owlvit"}
 
+    def allow_detections(self, count: int) -> None:
+        self.test_cfg.update({key: max(self.test_cfg[key], count) for key in ("nms_pre", "max_per_img")})
+
     def recipe(self) -> dict[str, Any]:
         return {"model.backbone.trained_layers": self.backbone.trained_layers}
 

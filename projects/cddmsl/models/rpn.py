@@ -55,6 +55,8 @@ class C4RPNHead(nn.Module):
         outputs = self._outputs(self._convolve_at(feature_map, cells // width, cells % width)[..., None, None])
         chosen = outputs[torch.arange(len(kinds), device=kinds.device), 0, 0, kinds]
         of_scores = F.binary_cross_entropy_with_logits(chosen[:, 0], examples.positive.float(), reduction="none")
+        if sample.get("unannotated"):  # What looks like an object here may be one whose class has no boxes.
+            of_scores = of_scores * (examples.positive | (chosen[:, 0] < 0))
         of_boxes = self.loss_bbox(
             chosen[:, 1:] * examples.positive[:, None], examples.targets(self.coder), reduction_override="sum"
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 from mmdet.structures import DetDataSample
@@ -47,15 +46,15 @@ class Tiles:
             raise InputError(f"model.tiles needs a whole `most` from 0 to {MOST_TILES}, and `zooms` above 1.")
 
     def detect(
-        self, detector: Detector, image: Tensor, sample: DetDataSample, original: Callable[[], Tensor]
+        self, detector: Detector, image: Tensor, sample: DetDataSample, cut: Callable[[Tensor], tuple[Tensor, Tensor]]
     ) -> InstanceData:
         """What `detector.predict` gives for one padded (3, H, W) input.
 
         Args:
-            original: Gives the normalised picture without padding, at the best resolution there is.
+            cut: Gives `crop`'s result for a window, normalised and at the best resolution there is.
         """
         height, width = sample.img_shape
-        size, original = image.new_tensor([width, height] * 2), cache(original)
+        size = image.new_tensor([width, height] * 2)
         # The choice of tiles and the merged scores must not depend on what the caller wants to see.
         faintest = min(detector.score_thr, _FAINTEST)
 
@@ -79,12 +78,9 @@ class Tiles:
             return [plain, mirrored]
 
         def look_closer(window: Tensor) -> InstanceData:
-            pixels = window.new_tensor(original().shape[:0:-1]).repeat(2)
-            edges = torch.cat([(window * pixels)[:2].floor(), (window * pixels)[2:].ceil()]).minimum(pixels)
-            x1, y1, x2, y2 = edges.long().tolist()
-            tile = F.interpolate(original()[None, :, y1:y2, x1:x2], (height, width), mode="bicubic", antialias=True)
-            (found,) = look(padded(tile[0]))
-            found.bboxes = (found.bboxes * (edges[2:] - edges[:2]).repeat(2) + edges[:2].repeat(2)) / pixels
+            pixels, window = cut(window)
+            (found,) = look(padded(F.interpolate(pixels[None], (height, width), mode="bicubic", antialias=True)[0]))
+            found.bboxes = found.bboxes * (window[2:] - window[:2]).repeat(2) + window[:2].repeat(2)
             return found
 
         found = self._refined(look_at_whole(), look_closer)
@@ -132,6 +128,14 @@ class Tiles:
                 boxes += (weight * score)[:, None] * view.bboxes[best]
         merged = InstanceData(bboxes=boxes / scores[:, None], scores=scores, labels=objects.labels)[scores > 0]
         return merged[batched_nms(merged.bboxes, merged.scores, merged.labels, _SAME_OBJECT)]
+
+
+def crop(picture: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
+    """The pixels of a (3, H, W) picture that a (4,) window touches, and the window that they fill."""
+    size = window.new_tensor(picture.shape[:0:-1]).repeat(2)
+    edges = torch.cat([(window * size)[:2].floor(), (window * size)[2:].ceil()]).minimum(size)
+    x1, y1, x2, y2 = edges.long().tolist()
+    return picture[:, y1:y2, x1:x2], edges / size
 
 
 def _inside(boxes: Tensor, windows: Tensor) -> Tensor:
