@@ -17,7 +17,7 @@ from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 from tokenizers import ByteLevelBPETokenizer
 from transformers import (
-    CLIPTokenizerFast,
+    CLIPTokenizer,
     GPT2Config,
     GPT2LMHeadModel,
     Owlv2ForObjectDetection,
@@ -198,17 +198,17 @@ def write_gpt2(folder):
     PreTrainedTokenizerFast(tokenizer_object=tokenizer._tokenizer).save_pretrained(folder)
     torch.manual_seed(4)
     size = GPT2Config(vocab_size=280, n_embd=WIDTH, n_layer=1, n_head=2, initializer_range=0.2)
+    size.bos_token_id = size.eos_token_id = None  # GPT-2's own lie outside this vocabulary.
     GPT2LMHeadModel(size).save_pretrained(folder)
 
 
 def write_owl(folder, model_class):
     letters = [*string.ascii_lowercase, *string.digits]
     words = ["!", *letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
-    layouts.write(folder / "vocab.json", json.dumps({word: number for number, word in enumerate(words)}))
-    layouts.write(folder / "merges.txt", "#version: 0.2\n")
-    CLIPTokenizerFast(str(folder / "vocab.json"), str(folder / "merges.txt"), pad_token="!").save_pretrained(folder)
+    CLIPTokenizer({word: number for number, word in enumerate(words)}, [], pad_token="!").save_pretrained(folder)
     layers = dict(num_hidden_layers=2, num_attention_heads=2, intermediate_size=48)
     text = dict(layers, hidden_size=24, vocab_size=len(words), max_position_embeddings=32)
+    text |= dict(bos_token_id=len(words) - 2, eos_token_id=len(words) - 1)
     vision = dict(layers, hidden_size=32, image_size=96, patch_size=16)
     torch.manual_seed(6)
     made = model_class(model_class.config_class(text_config=text, vision_config=vision, projection_dim=24))

@@ -53,7 +53,7 @@ def test_every_patch_is_as_in_transformers_at_any_input_size(folder, size, data)
 def test_the_published_model_gives_transformers_boxes_and_scores(data, tmp_path):
     """From a picture file to detections in its pixels, with NMS and tiles off."""
     layouts.write(file := tmp_path / "scene.png", layouts.pictures(1, size=(500, 333))[0].pixels)
-    processor, picture = OwlViTProcessor.from_pretrained(PUBLISHED), Image.open(file)
+    processor, picture = OwlViTProcessor.from_pretrained(PUBLISHED, backend="pil"), Image.open(file)
     theirs = AutoModelForZeroShotObjectDetection.from_pretrained(PUBLISHED)
     outputs = theirs(**processor(text=[QUERIES], images=picture, return_tensors="pt"))
     (expected,) = processor.post_process_grounded_object_detection(outputs, 0, [picture.size[::-1]])

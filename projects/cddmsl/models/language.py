@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from cddmsl.errors import InputError
 from cddmsl.models.precision import freeze
+from cddmsl.weights.hub import load_model, load_tokenizer
 
 GPT2 = "openai-community/gpt2"
 MAX_TOKENS = 40
@@ -26,11 +27,11 @@ class LanguageModel:
     """
 
     def __init__(self, name: str, width: int, device: torch.device, dtype: torch.dtype) -> None:
-        from transformers import AutoTokenizer, GPT2LMHeadModel  # Slow to import, and most commands do without.
+        from transformers import GPT2LMHeadModel  # Slow to import, and most commands do without.
 
         try:
-            self.gpt2 = GPT2LMHeadModel.from_pretrained(name, activation_function=_FUSED_GELU).to(device)
-            self.tokenizer = AutoTokenizer.from_pretrained(name)
+            self.gpt2 = load_model(GPT2LMHeadModel, name, activation_function=_FUSED_GELU).to(device)
+            self.tokenizer = load_tokenizer(name)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"{name} could not be loaded. Connect to the internet, or name a folder with GPT-2 as language_model."

@@ -9,6 +9,7 @@ from torch import nn
 from cddmsl.errors import InputError
 from cddmsl.paths import data_path
 from cddmsl.weights.files import Tensors, listed, open_weights
+from cddmsl.weights.hub import cache_first
 
 ON_THE_HUB = {
     "openai": ("timm/resnet50_clip.openai", "open_clip_model.safetensors"),
@@ -37,7 +38,7 @@ def read(pretrained: str) -> Towers:
 
 def _download(repository: str, file: str) -> Path:
     try:
-        return Path(hf_hub_download(repository, file))
+        return Path(cache_first(hf_hub_download, repository, file))
     except OSError as error:
         raise InputError(
             f"The encoder could not be downloaded ({type(error).__name__}). Connect to the internet, or get {file} "

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from cddmsl.errors import InputError
 from cddmsl.paths import data_path
 from cddmsl.weights.files import listed
+from cddmsl.weights.hub import cache_first, load_model, load_tokenizer
 
 FAMILIES = ("owlvit", "owlv2")
 _VISION_KEYS = (
@@ -31,7 +32,7 @@ def read_architecture(pretrained: str) -> dict[str, Any]:
     from transformers import PretrainedConfig  # Slow to import, and the other detector does without it.
 
     with _opened(pretrained) as source:
-        settings, _ = PretrainedConfig.get_config_dict(source)
+        settings, _ = cache_first(PretrainedConfig.get_config_dict, source)
     if (family := settings.get("model_type")) not in FAMILIES:
         raise InputError(f"{pretrained} holds no OWL-ViT or OWLv2 (its type is {family!r}). Correct model.pretrained.")
     config = model_class(family).config_class.from_dict(settings)
@@ -50,8 +51,8 @@ def read(pretrained: str, architecture: Mapping) -> Any:
     if read_architecture(pretrained) != architecture:
         raise InputError(f"model.architecture does not describe {pretrained}. Set it to None.")
     with _opened(pretrained) as source:
-        model, found = model_class(architecture["family"]).from_pretrained(source, output_loading_info=True)
-    if absent := found["missing_keys"]:
+        model, found = load_model(model_class(architecture["family"]), source, output_loading_info=True)
+    if absent := sorted(found["missing_keys"]):
         raise InputError(f"{pretrained} lacks {listed(absent)}. It is incomplete, or was saved without its heads.")
     return model
 
@@ -59,10 +60,8 @@ def read(pretrained: str, architecture: Mapping) -> Any:
 @torch.no_grad()
 def embed_names(names: Sequence[str], templates: Sequence[str], pretrained: str, model: Any) -> Tensor:
     """(names, embed_dim) of unit length: the mean over the templates, in which `{}` stands for the name."""
-    from transformers import AutoTokenizer
-
     with _opened(pretrained) as source:
-        tokenizer = AutoTokenizer.from_pretrained(source)
+        tokenizer = load_tokenizer(source)
     most = model.config.text_config.max_position_embeddings
     texts = [template.replace("{}", name) for name in names for template in templates]
     tokens = tokenizer(texts, padding=True, truncation=True, max_length=most, return_tensors="pt")
