@@ -143,7 +143,6 @@ def test_classes_come_from_the_first_set(tmp_path, capsys):
     second = layouts.write_coco(tmp_path / "second", layouts.pictures(2, ("Car", "dog"), seed=5))
     cfg = init("--labelled", second, labelled=first)
     assert cfg.model.classes == ["person", "pedestrian", "car"]
-    assert cfg.model.aliases == {"person": "person", "pedestrian": "pedestrian"}
     said = capsys.readouterr().out
     assert "no box: tram." in said and "left out: dog." in said
     assert init("--classes", "car", out="one.py").model.classes == ["car"]

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cddmsl.datasets.names import PRESETS, ClassList, readable
 from cddmsl.errors import InputError
@@ -15,15 +17,44 @@ def test_aliases_extend_the_table_in_either_direction():
     assert [classes.index(name) for name in ("person", "man", "jet", "airplane")] == [0, 0, 1, 1]
 
 
-def test_colliding_classes_are_refused_and_the_suggested_aliases_part_them():
-    with pytest.raises(InputError, match="'pedestrian': 'pedestrian'"):
-        ClassList(["person", "pedestrian"])
-    assert (
-        ClassList(["person", "pedestrian"], {"person": "person", "pedestrian": "pedestrian"}).index("pedestrian") == 1
-    )
+@pytest.mark.parametrize(
+    ("classes", "aliases", "declared", "labels"),
+    [
+        (["K", "k", "1_11", "11_1"], {}, ["11 1", "k", "1_11", "K"], [3, 1, 2, 0]),
+        (["K"], {}, ["k", "K"], [None, 0]),
+        (["K"], {}, ["k"], [0]),
+        (["K"], {"k": None}, ["k"], [None]),
+        (["K"], {"k": "K"}, ["k", "K"], [0, 0]),
+        (["car"], {}, ["Car", "CAR"], [None, None]),
+        (["car"], {"van": "car"}, ["Van", "Car"], [0, 0]),
+        (["111"], {}, ["1_11"], [None]),
+        (["person", "pedestrian"], {}, ["Pedestrian"], [1]),
+        (["person"], {}, ["pedestrian", "Person"], [None, 0]),
+        (["person"], {"pedestrian": "pedestrian"}, ["pedestrian"], [None]),
+        (["motor", "pump"], {}, ["motorcycle", "rider"], [None, None]),
+        (["motorcycle", "bicycle"], {}, ["motor", "bike"], [None, None]),
+        (["motorbike", "bicycle"], {}, ["motor", "bike", "rider"], [0, 1, None]),
+        (["motor", "bike", "rider"], {}, ["motorcycle", "bicycle"], [0, 1]),
+    ],
+)
+def test_a_sets_classes_stay_apart(classes, aliases, declared, labels):
+    assert ClassList(classes, aliases).match(declared) == labels
 
 
-@pytest.mark.parametrize("names", ["car", [], ["car", " "], ["car", 3], ["car", "Car"]])
+@given(st.lists(st.from_regex(r"[kK1][kK1_ ]{0,3}", fullmatch=True), min_size=1, max_size=6, unique=True))
+def test_any_list_matches_itself_and_has_prompts_that_a_tokenizer_tells_apart(names):
+    classes = ClassList(names)
+    assert classes.match(names) == list(range(len(names)))
+    assert ClassList(names[:1]).match(names) == [0] + [None] * (len(names) - 1)
+    assert len({prompt.lower().replace(" ", "") for prompt in classes.prompts()}) == len(names)
+
+
+def test_a_class_cannot_be_an_alias_of_another():
+    with pytest.raises(InputError, match="'van'"):
+        ClassList(["car", "van"], {"van": "car"})
+
+
+@pytest.mark.parametrize("names", ["car", [], ["car", " "], ["car", 3], ["car", "car"]])
 def test_a_malformed_list_is_refused(names):
     with pytest.raises(InputError, match="The classes"):
         ClassList(names)
@@ -32,3 +63,4 @@ def test_a_malformed_list_is_refused(names):
 def test_prompts_use_everyday_words():
     names = ["tvmonitor", "aeroplane", "pottedplant", "Fire_Hydrant"]
     assert list(map(readable, names)) == ["tv monitor", "airplane", "potted plant", "fire hydrant"]
+    assert ClassList(["motor", "bike", "K", "k"]).prompts() == ["motor", "bike", "capital k", "lowercase k"]

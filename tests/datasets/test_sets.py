@@ -29,6 +29,21 @@ def test_a_misspelt_class_stops_with_the_nearest_name(tmp_path):
 def test_a_declared_class_needs_no_boxes(tmp_path):
     sets = load_training_sets({"a": {"path": write_cityscapes(tmp_path, pictures())}}, ClassList(["train", "car"]))
     assert sets["a"].box_counts() == {"train": 0, "car": 4}
+    assert sets["a"].annotated == {1}
+
+
+@pytest.mark.parametrize("name", ["voc", "yolo", "coco"])
+def test_names_that_one_file_tells_apart_stay_apart(tmp_path, name):
+    spec = {"path": WRITERS[name](tmp_path, pictures(2, ("K", "k", "1_11", "11_1")))}
+    assert load_set(spec, "train").box_counts() == {"K": 1, "k": 1, "1_11": 1, "11_1": 1}
+    assert load_set(spec, "train", ClassList(["k"])).box_counts() == {"k": 1}
+
+
+def test_names_typed_in_different_files_merge_unless_both_are_asked_for(tmp_path):
+    spec = {"path": write_voc(tmp_path, pictures(2, ("Car", "dog", "car", "dog")))}
+    assert load_set(spec, "train").box_counts() == {"Car": 2, "dog": 2}
+    assert load_set(spec, "train", ClassList(["car"])).box_counts() == {"car": 2}
+    assert load_set(spec, "train", ClassList(["car", "Car"])).box_counts() == {"car": 1, "Car": 1}
 
 
 def test_all_sets_report_at_once(tmp_path):

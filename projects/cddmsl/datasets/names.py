@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from cddmsl.errors import InputError
 
@@ -13,20 +14,19 @@ PRESETS = {
     ),
     "cityscapes": ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"),
 }
-ALIASES = {
+_SYNONYMS = {
     "aeroplane": "airplane",
-    "bike": "bicycle",
     "couch": "sofa",
-    "motor": "motorcycle",
     "motorbike": "motorcycle",
     "pedestrian": "person",
     "tv": "tvmonitor",
     "tv/monitor": "tvmonitor",
 }
+# Elsewhere a motor may be an engine and a bike a motorcycle, so these hold only in a list with BDD100k's `rider`.
+_BDD_SYNONYMS = {"bike": "bicycle", "motor": "motorcycle"}
 _READABLE = {
     "aeroplane": "airplane",
     "diningtable": "dining table",
-    "motor": "motorcycle",
     "pottedplant": "potted plant",
     "trafficlight": "traffic light",
     "trafficsign": "traffic sign",
@@ -35,45 +35,100 @@ _READABLE = {
 
 
 def normalise(name: str) -> str:
-    """Drop case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """Drop case, spaces and underscores, except between digits: `1_11` is not `11_1`."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(_words(unicodedata.normalize("NFKC", name).casefold())))
 
 
 def readable(name: str) -> str:
     """The name as a caption would spell it."""
-    return _READABLE.get(normalise(name)) or " ".join(name.replace("_", " ").lower().split())
+    return _READABLE.get(normalise(name)) or " ".join(_words(name.lower()))
+
+
+def _words(name: str) -> list[str]:
+    return name.replace("_", " ").split()
 
 
 class ClassList:
     """An experiment's classes, in the order of its labels.
 
+    A name finds its class by exact spelling, or else without case, spaces and underscores, or else as a synonym.
+
     Args:
-        aliases: `{other name: class}`, applied before the built-in table. A name mapped to itself leaves that table.
+        aliases: `{other name: class}`. A name mapped to None is no class, and one mapped to itself has no synonym.
     """
 
-    def __init__(self, names: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
+    def __init__(self, names: Iterable[str], aliases: Mapping[str, str | None] | None = None) -> None:
         self.names = tuple(names)
         if isinstance(names, str) or not self.names or not all(isinstance(n, str) and normalise(n) for n in self.names):
             raise InputError(f"The classes must be a list of names, such as ['car', 'person'], not {names!r}.")
-        self._aliases = {normalise(str(other)): normalise(str(name)) for other, name in (aliases or {}).items()}
-        self._indices: dict[str, int] = {}
-        problems = []
-        for index, name in enumerate(self.names):
-            first = self._indices.setdefault(self._key(name), index)
-            if first != index:
-                apart = {n: n for n in (self.names[first], name)}
-                mend = "" if len(set(map(normalise, apart))) == 1 else f", or keep them apart with the aliases {apart}"
-                problems.append(f"The classes {self.names[first]!r} and {name!r} mean the same. Remove one{mend}.")
-        if problems:
-            raise InputError(*problems)
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise InputError(f"The classes have {repeated[0]!r} twice. Remove one.")
+        given = {str(other): name if name is None else str(name) for other, name in (aliases or {}).items()}
+        self._without_synonyms = {normalise(other) for other, name in given.items() if other == name}
+        self._spellings: dict[tuple[int, str], list[str]] = defaultdict(list)
+        self._labels: dict[str, int | None] = {}
+        for label, name in enumerate(self.names):
+            self._add(name, label)
+        for other, label in {o: self.index(name) if name else None for o, name in given.items() if o != name}.items():
+            if other not in self._labels:
+                self._add(other, label)
+            elif self._labels[other] != label:
+                raise InputError(f"The classes have {other!r}, and the aliases give it away. Remove it from one.")
 
-    def _key(self, name: str) -> str:
-        key = normalise(name)
-        key = self._aliases.get(key, key)
-        return key if self._aliases.get(key) == key else ALIASES.get(key, key)
+    def _add(self, spelling: str, label: int | None) -> None:
+        self._labels[spelling] = label
+        keys = self._keys(spelling, bdd="rider" in map(str.lower, self.names))
+        for key in keys[:1] if label is None else keys:
+            self._spellings[key].append(spelling)
+
+    def _keys(self, name: str, bdd: bool) -> list[tuple[int, str]]:
+        """(looseness, text), the strictest first."""
+        keys = [(0, name), (1, plain := normalise(name))]
+        if plain in self._without_synonyms:
+            return keys
+        return [*keys, (2, (_SYNONYMS | _BDD_SYNONYMS if bdd else _SYNONYMS).get(plain, plain))]
+
+    def _nearest(self, name: str, bdd: bool) -> tuple[int, str] | None:
+        """(looseness, known spelling), unless the name is unknown or fits several classes equally."""
+        for key in self._keys(name, bdd):
+            if spellings := self._spellings.get(key):
+                return (key[0], spellings[0]) if len({self._labels[own] for own in spellings}) == 1 else None
+        return None
 
     def index(self, name: str) -> int | None:
-        return self._indices.get(self._key(name))
+        """The label of one name on its own. For the classes of a set or of another detector, use `match`."""
+        return self._labels[nearest[1]] if (nearest := self._nearest(name, bdd=True)) else None
+
+    def match(self, names: Sequence[str]) -> list[int | None]:
+        """The label of each of `names`, which are different classes. Only an alias gives two of them one label."""
+        bdd = "rider" in map(str.lower, names)
+        claims = defaultdict(list)
+        for place, name in enumerate(names):
+            if nearest := self._nearest(name, bdd):
+                claims[nearest[1]].append((nearest[0], place))
+        labels: list[int | None] = [None] * len(names)
+        for spelling, claimants in claims.items():
+            (looseness, place), *others = sorted(claimants)
+            if not others or others[0][0] > looseness:
+                labels[place] = self._labels[spelling]
+        return labels
+
+    def prompts(self) -> list[str]:
+        """The words for each class. A tokenizer ignores case and parts digits, so such differences are put in words."""
+
+        def alike(prompts: list[str]) -> list[bool]:
+            counts = Counter(texts := [prompt.replace(" ", "") for prompt in prompts])
+            return [counts[text] > 1 for text in texts]
+
+        prompts = list(map(readable, self.names))
+        for label, (name, unclear) in enumerate(zip(self.names, alike(prompts), strict=True)):
+            if unclear:
+                case = "capital " if name.isupper() else "lowercase " if len(name) == 1 and name.islower() else ""
+                prompts[label] = case + name.lower()
+        return [
+            f"{prompts[label]} (type {label + 1})" if unclear else prompts[label]
+            for label, unclear in enumerate(alike(prompts))
+        ]
 
     def __len__(self) -> int:
         return len(self.names)

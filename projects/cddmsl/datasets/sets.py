@@ -30,6 +30,9 @@ class ImageSet:
     Attributes:
         records: sorted by image path. Boxes are not clipped, so they may overhang their image.
         declared: the set's own class names, whether or not they have boxes.
+        matched: the label of each declared name that is one of `classes`.
+        annotated: the labels for which a missing box means a missing object. The others must give no loss.
+        dropped: the number of boxes under each declared name that is none of `classes`.
         left_out: a count for each reason.
         warnings: the files concerned, for each kind of doubt.
         problems: what makes the set unusable. Empty unless it comes from `inspect_set`.
@@ -42,6 +45,9 @@ class ImageSet:
     records: list[Record]
     exif: bool = True
     declared: tuple[str, ...] = ()
+    matched: dict[str, int] = field(default_factory=dict)
+    annotated: set[int] = field(default_factory=set)
+    dropped: Counter[str] = field(default_factory=Counter)
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -101,6 +107,10 @@ def load_training_sets(specs: Mapping[str, Mapping], classes: ClassList) -> dict
         problems += _unknown_classes(list(sets.values()), classes)
     if problems:
         raise InputError(*problems)
+    # With no example to balance it, the loss would teach that a class never occurs.
+    shown = {label for loaded in sets.values() for label, count in enumerate(loaded.box_counts().values()) if count}
+    for loaded in sets.values():
+        loaded.annotated &= shown
     return sets
 
 
@@ -172,18 +182,20 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
 
 def _fill(loaded: ImageSet, found: Annotations, role: Role, classes: ClassList | None) -> None:
     """Give `loaded` its classes and records."""
-    spellings: dict[str, str] = {}
-    own = {label: spellings.setdefault(normalise(name), name) for name, label in found.classes.items()}
-    loaded.declared = tuple(spellings.values())
+    own = _own_names(found, classes)
+    loaded.declared = tuple(dict.fromkeys(own.values()))
     loaded.classes = classes.names if classes else loaded.declared
-    index = classes.index if classes else {name: label for label, name in enumerate(loaded.declared)}.get
+    matched = classes.match(loaded.declared) if classes else range(len(loaded.declared))
+    loaded.matched = {name: label for name, label in zip(loaded.declared, matched, strict=True) if label is not None}
+    loaded.annotated = set(loaded.matched.values())
     table = np.full(max(own, default=0) + 1, -1)
     for label, name in own.items():
-        table[label] = -1 if (listed := index(name)) is None else listed
+        table[label] = loaded.matched.get(name, -1)
 
     rows = found.boxes()
     keep = table[rows["label"]] >= 0
-    if others := Counter(own[label] for label in rows["label"][~keep].tolist()):
+    loaded.dropped = Counter(own[label] for label in rows["label"][~keep].tolist())
+    if others := loaded.dropped:
         names = ", ".join(f"{name} {count:,}" for name, count in others.most_common())
         found.leave_out(f"boxes of other classes ({names})", others.total())
     sizes = np.array(found.sizes).reshape(-1, 2)[rows["image"]]
@@ -203,9 +215,27 @@ def _fill(loaded: ImageSet, found: Annotations, role: Role, classes: ClassList |
         loaded.records.append(record)
 
 
+def _own_names(found: Annotations, classes: ClassList | None) -> dict[int, str]:
+    """The class name for each label of `found`.
+
+    Names typed box by box vary, so `Car` joins `car`, unless one image or the experiment has both.
+    """
+    names = {label: name for name, label in found.classes.items()}
+    if found.has_class_list:
+        return names
+    keys = {label: (normalise(name), classes.index(name) if classes else None) for label, name in names.items()}
+    rows = found.boxes()
+    shown = set(zip(rows["image"].tolist(), rows["label"].tolist(), strict=True))
+    apart = {key for (_, key), count in Counter((image, keys[label]) for image, label in shown).items() if count > 1}
+    first: dict[tuple[str, int | None], str] = {}
+    return {
+        label: name if keys[label] in apart else first.setdefault(keys[label], name) for label, name in names.items()
+    }
+
+
 def _unknown_classes(sets: list[ImageSet], classes: ClassList) -> list[str]:
     declared = {normalise(name): name for loaded in sets for name in loaded.declared}
-    known = {classes.index(name) for name in declared.values()}
+    known = {label for loaded in sets for label in loaded.matched.values()}
     where = " or ".join(str(loaded.path) for loaded in sets)
     problems = []
     for label, name in enumerate(classes.names):

@@ -1,7 +1,6 @@
 """Read a user's sets, and settle the classes and which images are trained on and which are scored."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.images import read_header
 from cddmsl.datasets.leaks import shared_images
-from cddmsl.datasets.names import ALIASES, PRESETS, ClassList, normalise
+from cddmsl.datasets.names import PRESETS, ClassList, normalise
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import ImageSet
 from cddmsl.errors import InputError, collect_problems
@@ -148,10 +147,7 @@ def _choose_classes(own: Sequence[ImageSet], asked: Sequence[str] | None) -> Sur
     if asked and len(asked) == 1 and asked[0] not in own[0].declared:
         asked = PRESETS.get(asked[0], asked)
     names = list(asked or filter(normalise, own[0].declared))
-    # A set with both `person` and `pedestrian` means two classes by them.
-    declared = [normalise(name) for name in own[0].declared]
-    meanings = Counter(ALIASES.get(name, name) for name in declared)
-    aliases = {name: name for name in declared if meanings[ALIASES.get(name, name)] > 1}
+    aliases: dict[str, str] = {}
     wanted, notes = ClassList(names, aliases), []
     boxed = [name for loaded in own for name, count in loaded.box_counts().items() if count]
     if not asked:
