@@ -38,6 +38,7 @@ class Annotations(msgspec.Struct):
     left_out: dict[str, int] = {}
     warnings: dict[str, list[str]] = {}
     problems: list[str] = []
+    label_files: list[str] = []
 
     def declare(self, name: str) -> int:
         """Add a name of the set's class list."""
