@@ -10,7 +10,6 @@ _base_ = [
 model = dict(classes="cityscapes")
 train_dataloader = dict(
     dataset=dict(
-        twins=None,
         unlabelled=dict(
             foggy=dict(
                 images=dict(path="cityscapes/leftImg8bit_foggy/train", beta=0.02), twins=dict(type="AugmentedTwins")

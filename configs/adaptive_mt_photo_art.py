@@ -5,12 +5,10 @@ _base_ = "frcnn_photo.py"
 method = "Adaptive MT"
 model = dict(
     teacher_momentum=0.01,
-    v2l=None,
-    objectives=dict(_delete_=True, pseudo_labels=dict(type="PseudoLabels"), domains=dict(type="DomainDiscriminator")),
+    objectives=dict(pseudo_labels=dict(type="PseudoLabels"), domains=dict(type="DomainDiscriminator")),
 )
 train_dataloader = dict(
     dataset=dict(
-        twins=None,
         unlabelled=dict(paintings=dict(images=dict(path="paintings-unlabelled"), twins=dict(type="AugmentedTwins"))),
     )
 )

@@ -1,6 +1,11 @@
-"""Caption pseudo-labels: an image's caption is the target for its twin."""
+"""Caption pseudo-labels with labelled Cityscapes and unlabelled Foggy Cityscapes."""
 
-_base_ = "cddmsl_city_foggy.py"
+_base_ = [
+    "_base_/models/caption_pl_r50_c4.py",
+    "_base_/mappers/paper.py",
+    "_base_/datasets/city_foggy_twins.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
 
-method = "Caption-PL"
-model = dict(objectives=dict(_delete_=True, captions=dict(type="CaptionPseudoLabels")))
+model = dict(classes="cityscapes")

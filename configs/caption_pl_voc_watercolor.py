@@ -1,6 +1,11 @@
-"""Caption pseudo-labels: an image's caption is the target for its twin."""
+"""Caption pseudo-labels with labelled VOC and unlabelled Watercolor2k."""
 
-_base_ = "cddmsl_voc_watercolor.py"
+_base_ = [
+    "_base_/models/caption_pl_r50_c4.py",
+    "_base_/mappers/paper.py",
+    "_base_/datasets/voc_watercolor_twins.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
 
-method = "Caption-PL"
-model = dict(objectives=dict(_delete_=True, captions=dict(type="CaptionPseudoLabels")))
+model = dict(classes="voc")

@@ -3,7 +3,7 @@
 _base_ = [
     "_base_/models/cddmsl_r50_c4.py",
     "_base_/mappers/paper.py",
-    "_base_/datasets/city_foggy.py",
+    "_base_/datasets/city_foggy_twins.py",
     "_base_/schedules/paper_30k.py",
     "_base_/runtime.py",
 ]

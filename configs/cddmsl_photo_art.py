@@ -1,10 +1,8 @@
 """Labelled photos and unlabelled paintings, also tested on drawings. Sized for two CPU cores."""
 
-_base_ = "_base_/photo.py"
+_base_ = "dva_photo_art.py"
 
-train_dataloader = dict(
-    dataset=dict(twins=dict(paintings=dict(type="StyledTwins", **_base_.benchmark.unlabelled.paintings)))
-)
-test_dataloader = dict(
-    dataset=dict(domains=dict(paintings=_base_.benchmark.tests.paintings, drawings=_base_.benchmark.tests.drawings))
+method = "CDDMSL"
+model = dict(
+    v2l=dict(type="V2LNeck", checkpoint=None), objectives=dict(distillation=dict(type="Distillation", weight=1.0))
 )

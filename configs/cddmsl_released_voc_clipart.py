@@ -3,7 +3,7 @@
 _base_ = [
     "_base_/models/cddmsl_r50_c4.py",
     "_base_/mappers/paper.py",
-    "_base_/datasets/voc_art.py",
+    "_base_/datasets/voc_clipart_twins.py",
     "_base_/schedules/released_30k.py",
     "_base_/runtime.py",
 ]
@@ -11,8 +11,3 @@ _base_ = [
 method = "CDDMSL (released schedule)"
 # On four GPUs, their gather passes back a quarter of the contrastive gradient.
 model = dict(classes="voc", objectives=dict(contrastive=dict(image_weight=0.25, region_weight=0.25), distillation=None))
-train_dataloader = dict(
-    dataset=dict(
-        twins=dict(clipart=dict(type="FolderTwins", path="dt_clipart", source="`cddmsl stylize`: see docs/twins.md"))
-    )
-)

@@ -3,16 +3,9 @@
 _base_ = [
     "_base_/models/cddmsl_r50_c4.py",
     "_base_/mappers/paper.py",
-    "_base_/datasets/voc_art.py",
+    "_base_/datasets/voc_watercolor_twins.py",
     "_base_/schedules/paper_30k.py",
     "_base_/runtime.py",
 ]
 
 model = dict(classes="voc")
-train_dataloader = dict(
-    dataset=dict(
-        twins=dict(
-            watercolor=dict(type="FolderTwins", path="dt_watercolor", source="`cddmsl stylize`: see docs/twins.md")
-        )
-    )
-)

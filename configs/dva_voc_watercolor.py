@@ -1,6 +1,10 @@
-"""Direct visual alignment: the contrastive terms on the visual embeddings, with no mapper."""
+"""Direct visual alignment with labelled VOC and unlabelled Watercolor2k."""
 
-_base_ = "cddmsl_voc_watercolor.py"
+_base_ = [
+    "_base_/models/dva_r50_c4.py",
+    "_base_/datasets/voc_watercolor_twins.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
 
-method = "DVA"
-model = dict(v2l=None, objectives=dict(distillation=None))
+model = dict(classes="voc")

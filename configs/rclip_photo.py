@@ -1,6 +1,8 @@
 """CLIP trained on the labelled photos alone."""
 
-_base_ = "cddmsl_photo_art.py"
+_base_ = "_base_/photo.py"
 
 method = "R-CLIP"
-model = dict(objectives=None)
+test_dataloader = dict(
+    dataset=dict(domains=dict(paintings=_base_.benchmark.tests.paintings, drawings=_base_.benchmark.tests.drawings))
+)

@@ -1,7 +1,11 @@
 """RegionCLIP trained on the labelled domain alone. The paper gives this baseline a batch of 12."""
 
-_base_ = "cddmsl_voc_clipart.py"
+_base_ = [
+    "_base_/models/regionclip_r50_c4.py",
+    "_base_/datasets/voc_art.py",
+    "_base_/schedules/paper_30k.py",
+    "_base_/runtime.py",
+]
 
-method = "R-CLIP"
-model = dict(objectives=None)
+model = dict(classes="voc")
 train_dataloader = dict(batch_size=12)

@@ -1,7 +1,7 @@
 """What the CPU benchmarks share: about a thousand labelled photos from VOC and COCO, and Flickr8k's captions."""
 
 _base_ = [
-    "models/cddmsl_r50_small_data.py",
+    "models/clip_r50_small_data.py",
     "mappers/small.py",
     "datasets/pairs_320.py",
     "datasets/photo_art_weather.py",

@@ -1,18 +1,14 @@
 """Adaptive MT on CLIP's ResNet, so that it starts from the same burn-in as the others."""
 
-_base_ = "../cddmsl_photo_art_weather.py"
+_base_ = "resnet_source.py"
 
 method = "Adaptive MT"
 model = dict(
     teacher_momentum=0.01,
-    v2l=None,
-    objectives=dict(
-        _delete_=True, pseudo_labels=dict(type="PseudoLabels", score_thr=0.5), domains=dict(type="DomainDiscriminator")
-    ),
+    objectives=dict(pseudo_labels=dict(type="PseudoLabels", score_thr=0.5), domains=dict(type="DomainDiscriminator")),
 )
 train_dataloader = dict(
     dataset=dict(
-        twins=None,
         unlabelled={
             name: dict(images=dict(path=f"{name}-unlabelled"), twins=dict(type="AugmentedTwins"))
             for name in ("paintings", "weather")

@@ -1,6 +1,8 @@
 """An image's caption is the target for its twin."""
 
-_base_ = "../cddmsl_photo_art_weather.py"
+_base_ = "../caption_pl_photo_art.py"
 
-method = "Caption-PL"
-model = dict(objectives=dict(_delete_=True, captions=dict(type="CaptionPseudoLabels")))
+train_dataloader = dict(
+    dataset=dict(twins=dict(weather=dict(type="StyledTwins", **_base_.benchmark.unlabelled.weather)))
+)
+test_dataloader = dict(dataset=dict(domains=_base_.benchmark.tests))

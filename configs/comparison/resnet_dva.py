@@ -1,6 +1,8 @@
 """The contrastive terms on the visual embeddings."""
 
-_base_ = "../cddmsl_photo_art_weather.py"
+_base_ = "../dva_photo_art.py"
 
-method = "DVA"
-model = dict(v2l=None, objectives=dict(distillation=None))
+train_dataloader = dict(
+    dataset=dict(twins=dict(weather=dict(type="StyledTwins", **_base_.benchmark.unlabelled.weather)))
+)
+test_dataloader = dict(dataset=dict(domains=_base_.benchmark.tests))

@@ -1,6 +1,5 @@
 """The labelled photos alone."""
 
-_base_ = "../cddmsl_photo_art_weather.py"
+_base_ = "../rclip_photo.py"
 
-method = "R-CLIP"
-model = dict(objectives=None)
+test_dataloader = dict(dataset=dict(domains=_base_.benchmark.tests))

@@ -12,6 +12,7 @@ from torchvision.ops import roi_align
 import tiny
 from cddmsl.models import layers, region_encoder
 from cddmsl.models.backbone import CLIPResNet, ImageNetResNet
+from cddmsl.models.layers import NormConv
 from cddmsl.models.region_encoder import RegionEncoder
 from cddmsl.models.roi_align import RegionPool
 from cddmsl.models.spectral import spectral_conv
@@ -158,3 +159,17 @@ def test_bf16_keeps_box_coordinates_exact():
         found = RegionEncoder(ours, maps.bfloat16())(rois)
     assert found.embedding.dtype == torch.float32
     assert tiny.relative_error(found.grids[0][0], exact[0]) < tiny.relative_error(exact[1], exact[0]) / 3
+
+
+@pytest.mark.parametrize(
+    "write", [lambda w: w.mul_(-1), lambda w: w.copy_(w.flip(3)), lambda w: w[3, 2, 1, 0].add_(0.1)]
+)
+@torch.no_grad()
+def test_a_cached_kernel_follows_a_write_that_autograd_cannot_see(write):
+    conv, x = NormConv(8, 6, 3).eval(), torch.randn(1, 8, 5, 5, generator=torch.manual_seed(0))
+    conv.weight.normal_()
+    conv(x)
+    write(conv.weight.data)
+    torch.testing.assert_close(conv(x), torch.conv2d(x, conv.weight, padding=1))
+    conv.scale.data.mul_(2)
+    torch.testing.assert_close(conv(x), torch.conv2d(x, 2 * conv.weight, padding=1))

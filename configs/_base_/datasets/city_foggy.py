@@ -1,18 +1,10 @@
-"""Cityscapes with its foggy twins, tested on Foggy Cityscapes and BDD100k."""
+"""Labelled Cityscapes, tested on Foggy Cityscapes and BDD100k."""
 
 _base_ = "pairs_800.py"
 
 train_dataloader = dict(
     dataset=dict(
         labelled=dict(city=dict(path="cityscapes/leftImg8bit/train", source="https://www.cityscapes-dataset.com")),
-        twins=dict(
-            foggy=dict(
-                type="FolderTwins",
-                path="cityscapes/leftImg8bit_foggy/train",
-                suffix="_foggy_beta_0.02",
-                source="https://www.cityscapes-dataset.com",
-            )
-        ),
     )
 )
 test_dataloader = dict(

@@ -13,6 +13,7 @@ from cddmsl.datasets.domains import split_domain
 from cddmsl.datasets.mirroring import may_mirror
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.engine import checkpoints
+from cddmsl.engine.config_keys import check_keys
 from cddmsl.errors import InputError
 from cddmsl.models.cddmsl import DEFAULT_DETECTOR, class_names
 from cddmsl.models.detector import Detector
@@ -38,6 +39,8 @@ def is_detector(cfg: Config) -> bool:
 
 def derive(cfg: Config) -> None:
     """Hand the model's classes and the stage lengths to the parts that need them, after every override."""
+    check_keys(cfg)
+    _refuse_unused(cfg)
     names = {"classes": list(class_names(cfg.model.get("classes"))), "aliases": cfg.model.get("aliases")}
     datasets = {part: cfg[key].dataset for part in ("train", "val", "test") if cfg.get(key := f"{part}_dataloader")}
     for part, dataset in datasets.items():
@@ -74,6 +77,29 @@ def detector_class(cfg: Config) -> type[Detector]:
     if not (found := MODELS.get(name)):
         raise InputError(f"model.detector is {name!r}, which is not registered. Choose {DEFAULT_DETECTOR} or OwlViT.")
     return found
+
+
+def _refuse_unused(cfg: Config) -> None:
+    """Valid keys that this run would ignore. Who switches the objectives off with None expects their data to rest."""
+    dataset, teacher = (cfg.get("train_dataloader") or {}).get("dataset", {}), cfg.get("teacher") or {}
+    problems = []
+    if not switched_on(cfg.model.get("objectives")) and (teacher or "objectives" not in cfg.model):
+        problems += [
+            f"train_dataloader.dataset.{key} is read only by model.objectives, and this config has none. "
+            "For images that the teacher labels, use train_dataloader.dataset.taught."
+            for key in ("twins", "unlabelled")
+            if switched_on(dataset.get(key))
+        ]
+    if teacher.get("options") and not teacher.get("config"):
+        problems.append("teacher.options changes the config that teacher.config names. Set that, or remove them.")
+    pipeline = (cfg.get("test_dataloader") or {}).get("dataset", {}).get("pipeline", ())
+    if cfg.get("input_size") is not None and all(step["type"] != "FitSquare" for step in pipeline):
+        problems.append(
+            "input_size is read only by OWL-ViT's FitSquare step. For this detector, set "
+            "train_dataloader.dataset.pipeline.0.scales and test_dataloader.dataset.pipeline.1.scale."
+        )
+    if problems:
+        raise InputError(*problems)
 
 
 def _remove_mirroring(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
