@@ -54,7 +54,9 @@ def test_no_setting_of_a_shipped_config_can_be_misspelt_unnoticed(config):
         except InputError:
             pass
         del section[f"{key}x"]
-    assert [path for path in unnoticed if not path.startswith(("optim_wrapper.paramwise_cfg.custom", "env_cfg."))] == []
+    assert [
+        path for path in unnoticed if not path.startswith(("optim_wrapper.paramwise_cfg.custom", "env_cfg.", "_"))
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,8 +45,16 @@ def report(folder):
 def test_ground_truth_scores_100_in_every_format(tmp_path, protocol):
     paths = {name: write(tmp_path / name, PICTURES, "val") for name, write in layouts.WRITERS.items()}
     scores = evaluate(dataset({name: dict(path=path, protocol=protocol) for name, path in paths.items()}), PERFECT)
-    keys = ("AP50", "AP") if protocol == "coco" else ("AP50",)
+    keys = ("AP50", "AP") if protocol.startswith("coco") else ("AP50",)
     assert scores == pytest.approx({f"{name}/{key}": 100 for name in paths for key in keys})
+
+
+@pytest.mark.parametrize(("protocol", "expected"), [(None, 100), ("coco", 100 * 21 / 101)])
+def test_a_crowded_picture_is_scored_whole_unless_the_config_names_cocos_protocol(tmp_path, protocol, expected):
+    boxes = [layouts.Box("car", 4 * x, 4 * y, 4 * x + 3, 4 * y + 3) for x in range(25) for y in range(20)]
+    crowded = [replace(layouts.pictures(1, size=(100, 80))[0], boxes=boxes)]
+    domain = dict(path=layouts.write_coco(tmp_path, crowded), protocol=protocol)
+    assert evaluate(dataset({"set": domain}), finder(crowded))["set/AP50"] == pytest.approx(expected)
 
 
 def test_annotation_ids_from_zero_score_100(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 from mmdet import registry
 from mmengine import Config
 from mmengine.registry import Registry
-from mmengine.runner import Runner, set_random_seed
+from mmengine.runner import LogProcessor, Runner, set_random_seed
 from torch.utils.data import DataLoader
 
 from cddmsl.datasets.mosaic import Mosaic
@@ -37,6 +37,9 @@ _SECTIONS: dict[str, tuple] = {
     r"PairDataset\.unlabelled\.[^.]+": (UnlabelledPairs,),
     r"mapper": ("captions", "model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler"),
     r"mapper\.captions": ("path", "images", "source"),
+    r"log_processor": ("type", LogProcessor),
+    r"custom_imports": ("imports", "allow_failed_imports"),
+    r".*\.clip_grad": ("type", "max_norm", "norm_type", "error_if_nonfinite", "foreach", "clip_value"),
     r"randomness": (set_random_seed,),
     r"env_cfg": ("cudnn_benchmark", "mp_cfg", "dist_cfg", "resource_limit"),
     r"auto_scale_lr": ("enable", "base_batch_size"),
@@ -93,20 +96,24 @@ def _problems(value: Any, path: str, in_part: str) -> Iterator[str]:
         readers, in_part = ("type", "_scope_", *parts), kinds[-1]
         if path.endswith("optim_wrapper"):
             readers += ("constructor", "paramwise_cfg")
-        elif kind != "CDDMSL" and _takes_anything(parts[0]):
+        elif kind.endswith("Resize"):
+            readers += (_registered("Resize"),)  # The random ones pass their other keywords to it.
+        elif kind not in ("CDDMSL", "SafeCheckpointHook") and _takes_anything(parts[0]):
             readers = ()
     valid = {key for reader in readers for key in ([reader] if isinstance(reader, str) else _arguments(reader))}
     for key, item in value.items():
         if valid and key not in valid:
             yield _unknown(f"{path}.", key, valid)
-        elif re.fullmatch(_NAMED_PARTS, path) and isinstance(item, Mapping) and item and "type" not in item:
+        elif re.fullmatch(_NAMED_PARTS, path) and item and not (isinstance(item, Mapping) and "type" in item):
             yield f"{path}.{key} has no `type`.{_hint(key, value.keys() - {key})}"
         else:
             yield from _problems(item, f"{path}.{key}", f"{in_part}.{str(key).replace('.', '_')}")
 
 
 def _registered(name: str) -> Any:
-    return next(filter(None, (own.get(name) for own in _REGISTRIES)), None)
+    """`get` also knows scopes and dotted names, but is slow."""
+    found = (level.module_dict.get(name) for own in _REGISTRIES for level in (own, own.root))
+    return next(filter(None, found), None) or next(filter(None, (own.get(name) for own in _REGISTRIES)), None)
 
 
 def _signatures(reader: Any) -> Iterator[list[inspect.Parameter]]:
