@@ -186,7 +186,12 @@ def test_taught_images_need_a_teacher_that_knows_every_class(data, taught, tmp_p
 def test_a_record_keeps_the_sure_detections_of_known_classes(found):
     boxes = [[n, 0, n + width, 5] for n, (_, _, width) in enumerate(found)]
     seen = Seen((99, 9), boxes, [score for _, score, _ in found], [name for name, _, _ in found])
-    record = as_record(Path("a.png"), seen, ClassList(["person", "car"]), 0.3)
+    record = as_record(
+        Path("a.png"),
+        seen,
+        dict(zip(seen.names, map(ClassList(["person", "car"]).index, seen.names), strict=True)),
+        0.3,
+    )
     expected = [
         (n, int(name == "car"))
         for n, (name, score, width) in enumerate(found)

@@ -84,11 +84,11 @@ class PairDataset(Dataset):
         self.metainfo = {"classes": tuple(classes)}
         self.pipeline, self.joint_from, self.taught_share = Compose(pipeline), joint_from, taught_share
         self.mosaic = Mosaic(**mosaic) if mosaic else None
-        self.sets = load_training_sets(switched_on(labelled), class_list := ClassList(classes, aliases))
+        self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
         self._items: list[Picture] = []
         for image_set in self.sets.values():
             print_log(image_set.summary(), "current")
-            unannotated = tuple(sorted(set(range(len(classes))) - set(map(class_list.index, image_set.declared))))
+            unannotated = tuple(sorted(set(range(len(classes))) - image_set.annotated))
             self._items += [(replace(record, unannotated=unannotated), image_set.exif) for record in image_set.records]
         records = [record for record, _ in self._items]
         self.groups = np.array([record.size[0] > record.size[1] for record in records])

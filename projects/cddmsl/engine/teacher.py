@@ -14,7 +14,6 @@ from rich.progress import track
 
 from cddmsl.datasets.formats.files import stamp
 from cddmsl.datasets.images import decode
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.engine.terminal import is_watched
 from cddmsl.models.tiles import Tiles
@@ -68,10 +67,10 @@ class Teacher:
         return seen
 
 
-def as_record(image: Path, seen: Seen, classes: ClassList, score_thr: float) -> Record:
+def as_record(image: Path, seen: Seen, label_of: Mapping[str, int | None], score_thr: float) -> Record:
     """Weaker detections become background. Sparing their regions would also spare the objects' parts, which hurts."""
     boxes, scores = np.reshape(seen.boxes, (-1, 4)), np.array(seen.scores)
-    labels = np.array([-1 if (label := classes.index(name)) is None else label for name in seen.names], np.int64)
+    labels = np.array([-1 if (label := label_of[name]) is None else label for name in seen.names], np.int64)
     kept = (scores >= score_thr) & (labels >= 0) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(1)
     return Record(image, seen.size, boxes[kept], labels[kept], np.full(kept.sum(), Kind.OBJECT, np.uint8))
 

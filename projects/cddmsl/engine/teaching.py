@@ -74,7 +74,7 @@ class TeacherHook(Hook):
                 f"{checkpoint}: is missing. `cddmsl train` trains this teacher. Or set teacher.checkpoint."
             )
         classes = runner.bare_model.class_list
-        known = set(map(classes.index, checkpoints.load_detector(checkpoint)["meta"]["dataset_meta"]["classes"]))
+        known = set(classes.match(checkpoints.load_detector(checkpoint)["meta"]["dataset_meta"]["classes"]))
         if unknown := [name for label, name in enumerate(classes.names) if label not in known]:
             raise InputError(
                 f"The teacher {checkpoint} does not detect {listed(unknown)}, and would teach them as background. "
@@ -88,6 +88,7 @@ class TeacherHook(Hook):
         dist.barrier()  # The main process has written burn_in.pth.
         settings, checkpoint = self.cfg.teacher, other_teacher(self.cfg) or _own_burn_in(self.cfg)
         teacher = Teacher(checkpoint, settings.tiles, runner.bare_model.precision)
+        labels = dict(zip(teacher.predictor.classes, classes.match(teacher.predictor.classes), strict=True))
         # More images than the stage draws would be labelled for nothing.
         draws = int(np.ceil((loop.max_iters - loop.burn_in_iters) * loop.sampler.total * dataset.taught_share))
         for name, domain in dataset.taught.items():
@@ -95,7 +96,7 @@ class TeacherHook(Hook):
             images = [domain.images[int(place)] for place in places]
             runner.logger.info(f"The teacher, {checkpoint}, labels {len(images):,} images of {name}.")
             seen = look_at_all(teacher, images, domain.exif)
-            records = [as_record(*own, classes, settings.score_thr) for own in zip(images, seen, strict=True)]
+            records = [as_record(*own, labels, settings.score_thr) for own in zip(images, seen, strict=True)]
             domain.teach(records)
             if domain.records:
                 runner.logger.info(f"It is sure of objects in {len(domain.records):,}: {_census(records, classes)}.")

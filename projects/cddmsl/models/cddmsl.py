@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cddmsl.datasets.mirroring import may_mirror
-from cddmsl.datasets.names import PRESETS, ClassList, readable
+from cddmsl.datasets.names import PRESETS, ClassList
 from cddmsl.errors import InputError
 from cddmsl.models.detector import Detector, ImageEncoder
 from cddmsl.models.nms import one_class_each
@@ -42,7 +42,7 @@ def class_names(classes: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def class_prompts(classes: ClassList, descriptions: Mapping[str, str]) -> list[str]:
     """The words for each class: its description, or else its name."""
-    prompts = [readable(name) for name in classes.names]
+    prompts = classes.prompts()
     for name, words in descriptions.items():
         if (label := classes.index(name)) is None:
             raise InputError(f"model.descriptions has {name!r}, which is no class. Choose from {list(classes.names)}.")
