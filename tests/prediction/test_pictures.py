@@ -36,8 +36,28 @@ def test_a_pil_image_equals_its_file(mode, orientation, pixels, tmp_path):
         assert np.array_equal(to_bgr(Image.open(file), exif=exif), decode(file, exif))
 
 
+def test_twelve_bit_colours_are_the_same_in_every_form(pixels, tmp_path):
+    file = layouts.write(tmp_path / "a.png", deep := pixels.astype(np.uint16) * 16)
+    for picture in (deep, deep.astype(np.int32), Image.open(file)):
+        assert np.array_equal(to_bgr(picture), decode(file))
+
+
+def test_a_type_that_is_not_read_fails_the_command_after_the_rest(predict, pixels, tmp_path, capsys):
+    layouts.write(tmp_path / "in/a.jpg", pixels)
+    layouts.write(tmp_path / "in/b.CR3", "raw")
+    assert predict("in", "--out", "out") == 1
+    assert "b.CR3" in capsys.readouterr().err
+    assert (tmp_path / "out/a.jpg").exists()
+
+
+def test_large_pictures_keep_their_place_in_a_stream(predictor, pixels, tmp_path, monkeypatch):
+    monkeypatch.setattr("cddmsl.prediction.sources.LARGE_PIXELS", 64 * 64)
+    files = [layouts.write(tmp_path / f"{n}.png", pixels if n % 2 else pixels[:64, :64]) for n in range(4)]
+    assert [frame.path for frame, _ in predictor.stream(tmp_path)] == files
+
+
 def test_grey_and_alpha_arrays(pixels):
-    with_alpha = np.dstack([pixels, pixels[..., :1]])
+    with_alpha = np.dstack([pixels, np.full_like(pixels[..., 0], 255)])
     assert np.array_equal(to_bgr(with_alpha), pixels)
     assert np.array_equal(to_bgr(with_alpha, rgb=True), pixels[..., ::-1])
     for grey in (pixels[..., 0], pixels[..., :1]):
@@ -49,9 +69,7 @@ def test_grey_and_alpha_arrays(pixels):
     [
         (np.zeros((3, 40, 50), np.uint8), "shape"),
         (np.zeros((0, 5, 3), np.uint8), "shape"),
-        (np.full((5, 5, 3), 200.0), "floats from 0 to 1"),
-        (np.full((5, 5, 3), np.nan), "floats from 0 to 1"),
-        (np.zeros((5, 5, 3), np.int64), "int64"),
+        (np.zeros((5, 5, 3), complex), "complex"),
         (np.broadcast_to(np.uint8(0), (20_000, 20_000)), "pixels"),
         (None, "NoneType"),
         ("absent.jpg", "absent.jpg"),
@@ -89,7 +107,7 @@ def test_a_stream_reports_bad_files_after_the_good_ones(predictor, pixels, tmp_p
 
 @pytest.mark.parametrize(
     "arguments",
-    [{}, {"checkpoint": "a.pth", "classes": ["cat"]}, {"classes": "cat"}, {"classes": []}, {"classes": ["a", "A"]}],
+    [{}, {"checkpoint": "a.pth", "classes": ["cat"]}, {"classes": "cat"}, {"classes": []}, {"classes": ["a", "a"]}],
 )
 def test_a_predictor_needs_a_checkpoint_or_a_list_of_classes(arguments):
     with pytest.raises(InputError, match="classes"):

@@ -1,4 +1,4 @@
-"""The one image decoder, and the one rule for EXIF orientation."""
+"""Finding picture files, and the one decoder with its rule for EXIF orientation."""
 
 import logging
 import os
@@ -6,20 +6,49 @@ import struct
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import pi_heif
 from PIL import ExifTags, Image
 
+from cddmsl.datasets import tiff
+from cddmsl.datasets.ledger import PredictedFiles
+from cddmsl.datasets.pixels import as_bgr, pil_values
 from cddmsl.errors import InputError
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+pi_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here.
+
+# fmt: off
+_COMMON = {  # The types that annotation tools and other trainers open.
+    ".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF",
+}
+SUFFIXES = frozenset({
+    *_COMMON, ".jfif", ".jpe", ".mpo", ".heic", ".heif", ".hif", ".avif", ".gif", ".jp2", ".ppm", ".pgm", ".pnm",
+})
+_VIDEO_SUFFIXES = {
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".asf", ".flv",
+    ".3gp", ".3g2", ".ogv", ".mxf", ".vob", ".dav", ".ivf", ".y4m", ".h264", ".264", ".h265", ".hevc", ".mjpeg",
+}
+_UNREAD_SUFFIXES = {
+    ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".raf", ".orf", ".rw2", ".pef", ".srw", ".x3f",
+    ".3fr", ".iiq", ".gpr", ".raw", ".jxl", ".jxr", ".j2k", ".exr", ".psd", ".tga", ".pcx", ".pbm", ".pfm", ".svg",
+    ".dcm", ".fits", ".seq", ".csq",
+}
+# fmt: on
+UNREAD = "pictures are of a type that is not read; convert them to JPEG, PNG or TIFF"
 MAX_PIXELS = 120_000_000  # 360 MB once decoded, and every loader process may hold one.
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF")  # By content: downloads are often misnamed.
-_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".nef", ".arw")
-UNREAD = "pictures are of a type that is not read; convert them to JPEG or PNG"
+LARGE_PIXELS = 25_000_000  # From here on, memory matters more than speed.
+
+# Files are recognised by content, because downloads are often misnamed.
+_BY_OPENCV = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
+_BY_PILLOW = ("GIF", "AVIF", "HEIF")
+_STORED_VALUES = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # By orientation: the axis for `cv2.flip`, after any transposing.
 
 
 class Header(NamedTuple):
@@ -28,37 +57,63 @@ class Header(NamedTuple):
     width: int
     height: int
     orientation: int
+    format: str = ""  # As Pillow names it.
+    deep: bool = False  # More than 8 bits.
+    transparent: bool = False
 
     def size(self, exif: bool) -> tuple[int, int]:
         return (self.height, self.width) if exif and self.orientation >= 5 else (self.width, self.height)
 
 
-def read_header(path: Path) -> Header:
-    too_large = f"{path}: has more than {MAX_PIXELS:,} pixels. Cut it into tiles or scale it down."
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """Turn the failures of the picture libraries into an `InputError`."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            with Image.open(path, formats=_FORMATS) as image:
-                header = Header(*image.size, _orientation(image))
+        yield
     except Image.DecompressionBombError:
-        raise InputError(too_large) from None
-    except (OSError, ValueError) as error:
+        raise _too_large(path) from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, cv2.error) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"{path}: cannot be opened ({reason}).") from None
         raise InputError(f"{path}: is empty, damaged or not an image. Copy it again or remove it.") from None
-    if header.width * header.height > MAX_PIXELS:
-        raise InputError(too_large)
+
+
+def _too_large(subject: Path | str) -> InputError:
+    return InputError(f"{subject}: has more than {MAX_PIXELS:,} pixels. Cut it into tiles or scale it down.")
+
+
+def require_size(subject: Path | str, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large(subject)
+
+
+def open_image(path: Path) -> Image.Image:
+    return Image.open(path, formats=_BY_OPENCV + _BY_PILLOW)
+
+
+def read_header(path: Path) -> Header:
+    if _suffix(path.name) in _UNREAD_SUFFIXES:  # Many raw files would pass for a TIFF of their small preview.
+        raise InputError(f"{path}: such {UNREAD}.")
+    with refusing_damage(path):
+        if page := next(tiff.pages(path), None):
+            header = Header(page.width, page.height, 1, "TIFF", page.deep, page.transparent)
+        else:
+            with open_image(path) as image:
+                kind = "JPEG" if image.format == "MPO" else str(image.format)
+                deep = image.mode.startswith(("I", "F")) or (kind == "PNG" and ";16" in str(image.tile))
+                header = Header(*image.size, _orientation(image), kind, deep, image.has_transparency_data)
+    require_size(path, header.width, header.height)
     return header
 
 
 def _orientation(image: Image.Image) -> int:
-    # `getexif` would decode a whole PNG, and would honour XMP tags, which OpenCV ignores.
+    # `getexif` would decode a whole PNG, and would honour XMP tags, which most viewers ignore.
     tags = Image.Exif()
     try:
-        tags.load(image.info.get("exif", b""))
+        tags.load(image.info.get("exif") or b"")
         value = tags.get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, struct.error):
-        return 1  # As in OpenCV, damaged metadata leaves the picture as it is stored.
+        return 1  # Damaged metadata leaves the picture as it is stored.
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
@@ -67,24 +122,76 @@ def image_size(path: Path, exif: bool = True) -> tuple[int, int]:
     return read_header(path).size(exif)
 
 
+def is_portable(path: Path, exif: bool = True) -> bool:
+    """Whether other programs open the file, and show what `decode` returns."""
+    header = read_header(path)
+    plain = not (header.deep or header.transparent) and (exif or header.orientation == 1)
+    return plain and _COMMON.get(_suffix(path.name)) == header.format
+
+
 def decode(path: Path, exif: bool = True) -> np.ndarray:
     """(H, W, 3) uint8 BGR, as a viewer displays it, or as it is stored if `exif` is false."""
-    return decode_with(path, cv2.IMREAD_COLOR | (0 if exif else cv2.IMREAD_IGNORE_ORIENTATION))
+    header = read_header(path)  # Refuses an oversized image before memory is spent on it.
+    with refusing_damage(path):
+        pixels = _stored_pixels(path, header)
+    return turned(pixels, header.orientation if exif else 1)
+
+
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF orientation. `pixels` may be overwritten."""
+    if orientation >= 5:
+        pixels = cv2.transpose(pixels)
+    return cv2.flip(pixels, _FLIPS[orientation], pixels) if orientation in _FLIPS else pixels
+
+
+def _stored_pixels(path: Path, header: Header) -> np.ndarray:
+    """OpenCV is the faster, and keeps deep colours. Pillow knows more file types and kinds of transparency."""
+    if header.format in _BY_OPENCV and not header.transparent:
+        return as_bgr(_by_opencv(path, header, _STORED_VALUES))
+    if header.format == "PNG" or header.deep:
+        values = _by_opencv(path, header, cv2.IMREAD_UNCHANGED)
+        if values.shape[2:] == (4,):
+            return as_bgr(values)
+    with open_image(path) as image:
+        values = pil_values(image)
+    del image  # Frees Pillow's copy.
+    return as_bgr(values, rgb=True)
+
+
+def _by_opencv(path: Path, header: Header, flags: int) -> np.ndarray:
+    # `imdecode` holds the file and two copies of the pixels. But `imread` accepts a truncated JPEG, and on Windows
+    # opens only ASCII names.
+    if header.deep and header.width * header.height > LARGE_PIXELS and str(path).isascii():
+        values = cv2.imread(str(path), None, flags)
+    else:
+        values = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if values is None or not values.size:
+        raise InputError(f"{path}: is truncated, damaged or stored in a way that is not read. Copy or export it again.")
+    return values
 
 
 def decode_with(path: Path, flags: int) -> np.ndarray:
-    read_header(path)  # Refuses an oversized image before memory is spent on it.
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise InputError(f"{path}: is truncated, damaged or not 8- or 16-bit. Copy it again or remove it.")
-    return pixels
+    """The file's own values, by OpenCV's `flags`."""
+    with refusing_damage(path):
+        return _by_opencv(path, read_header(path), flags)
+
+
+def _suffix(name: str) -> str:
+    """In lower case. A hidden file has none."""
+    return "" if name.startswith(".") else name[name.rfind(".") :].lower()
 
 
 def is_image(name: str) -> bool:
-    return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
+    return _suffix(name) in SUFFIXES
+
+
+def is_common(name: str) -> bool:
+    """Whether other programs open pictures of this type."""
+    return _suffix(name) in _COMMON
+
+
+def is_video(name: str) -> bool:
+    return _suffix(name) in _VIDEO_SUFFIXES
 
 
 def fold(name: str) -> str:
@@ -93,25 +200,28 @@ def fold(name: str) -> str:
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each visible folder with its file names. Links are followed, each folder once."""
+    """Each visible folder with its file names. Links are followed, each folder once.
+
+    What `predict` wrote is left out, as `PredictedFiles` describes.
+    """
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be listed ({error.strerror}).")
 
-    seen = set()
+    seen, predicted = set(), PredictedFiles(folder, lambda name: is_image(name) or is_video(name))
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        yield Path(parent), names
+        yield Path(parent), predicted.without(Path(real), names)
 
 
 def sift(listed: Iterable[tuple[Path, list[str]]]) -> tuple[list[Path], list[Path]]:
     """The images among what `walk` yields, and the pictures of other types. Both are sorted."""
     visible = sorted(parent / name for parent, names in listed for name in names if not name.startswith("."))
-    unread = [path for path in visible if path.name.lower().endswith(_UNREAD_SUFFIXES)]
+    unread = [path for path in visible if _suffix(path.name) in _UNREAD_SUFFIXES]
     return [path for path in visible if is_image(path.name)], unread
 
 
@@ -121,3 +231,8 @@ def list_images(folder: Path) -> list[Path]:
     if unread:
         logging.getLogger(__name__).warning("%d %s. The first is %s.", len(unread), UNREAD, unread[0])
     return images
+
+
+def list_videos(folder: Path) -> list[Path]:
+    """Every video at any depth, sorted."""
+    return sorted(parent / name for parent, names in walk(folder) for name in names if is_video(name))

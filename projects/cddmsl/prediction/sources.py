@@ -1,6 +1,8 @@
 """Finding images and videos, and decoding them ahead of the model."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -8,12 +10,12 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from cddmsl.datasets.images import decode, list_images, walk
+from cddmsl.datasets.images import LARGE_PIXELS, UNREAD, decode, image_size, list_videos, sift, walk
+from cddmsl.datasets.video import has_frames, read_frames
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.prediction.pictures import Picture, to_bgr
 from cddmsl.prediction.results import Frame
 from cddmsl.prediction.threads import ahead, in_parallel
-from cddmsl.prediction.video import is_video, read_frames
 
 Prepared = TypeVar("Prepared")
 
@@ -29,15 +31,17 @@ def find_files(inputs: Iterable[Path], problems: list[str], videos: bool = True)
         with collect_problems(problems):
             if not given.exists():
                 raise InputError(f"{given} does not exist. Check the path.")
-            if not (found := _in_folder(given, videos) if given.is_dir() else [given]):
+            if not (found := _in_folder(given, videos, problems) if given.is_dir() else [given]):
                 raise InputError(f"{given} holds no image{' or video' if videos else ''}.")
             files += found
     return files
 
 
-def _in_folder(folder: Path, videos: bool) -> list[Path]:
-    films = [parent / name for parent, names in walk(folder) for name in names if is_video(name)] if videos else []
-    return sorted(list_images(folder) + films)
+def _in_folder(folder: Path, videos: bool, problems: list[str]) -> list[Path]:
+    images, unread = sift(walk(folder))
+    if unread:
+        problems.append(f"{folder}: {len(unread):,} {UNREAD}. The first is {unread[0]}.")
+    return sorted(images + list_videos(folder)) if videos else images
 
 
 class Reader:
@@ -58,7 +62,7 @@ class Reader:
     def read(
         self, inputs: Iterable[Picture], prepare: Callable[[np.ndarray], Prepared]
     ) -> Generator[tuple[Frame, Prepared], None, None]:
-        """Each frame in order, with what `prepare` made of its pixels. All the work is done in threads."""
+        """Each frame in order, with what `prepare` made of its pixels. Threads work ahead of the caller."""
 
         def load(source: Frame | Path) -> tuple[Frame, Prepared] | None:
             with collect_problems(self.problems):
@@ -66,7 +70,18 @@ class Reader:
                 return frame, prepare(frame.pixels)
             return None
 
-        return ahead(in_parallel(partial(load, source) for source in self._sources(inputs)))
+        def load_unless_large(source: Frame | Path) -> tuple[Frame, Prepared] | Path | None:
+            with collect_problems(self.problems):
+                if isinstance(source, Path) and math.prod(image_size(source)) > LARGE_PIXELS:
+                    return source
+                return load(source)
+            return None
+
+        with closing(ahead(in_parallel(partial(load_unless_large, given) for given in self._sources(inputs)))) as items:
+            for item in items:
+                # Large pictures are decoded in their turn, so that memory holds few of them.
+                if loaded := load(item) if isinstance(item, Path) else item:
+                    yield loaded
 
     def _sources(self, inputs: Iterable[Picture]) -> Iterator[Frame | Path]:
         """Image files stay paths, because several can be decoded at once."""
@@ -76,5 +91,9 @@ class Reader:
                     yield Frame(to_bgr(given, self.rgb, self.exif))
                 continue
             for file in find_files([Path(given).expanduser()], self.problems):
+                if not has_frames(file):
+                    yield file
+                    continue
                 with collect_problems(self.problems):
-                    yield from read_frames(file, self.every, self.exif) if is_video(file.name) else [file]
+                    for pixels, number, seconds, fps in read_frames(file, self.every, self.exif):
+                        yield Frame(pixels, file, number, seconds, fps)
