@@ -34,8 +34,9 @@ def predict(checkpoint, *words):
 
 def test_mmdetections_apis_agree_with_predict(checkpoint, trained, tmp_path):
     layouts.write(image := tmp_path / "a.png", PIXELS)
-    assert predict(checkpoint, image, "--out", tmp_path / "out") == 0
+    assert predict(checkpoint, image, "--out", tmp_path / "out", "--all-classes") == 0
     [ours] = json.loads((tmp_path / "out/detections.json").read_text())
+    ours |= {key: ours[key][:100] for key in ("boxes", "scores", "labels")}  # MMDetection's tools keep the limit.
     [theirs] = DetInferencer(weights=str(checkpoint), device="cpu")(str(image), out_dir=tmp_path / "vis")["predictions"]
 
     assert list(ours) == ["image", "boxes", "scores", "labels"]
@@ -65,7 +66,7 @@ def test_mmdetections_own_tools_train_and_score(config, domains, data, tmp_path)
 def test_test_scores_the_models_own_detections_as_perfect(data, checkpoint, tmp_path):
     picture = layouts.Picture("own", PIXELS)
     layouts.write_coco(tmp_path / "set", [picture])
-    box, _, name = (field[0] for field in Predictor(checkpoint, 0.05, "fp32")(decode(next(tmp_path.rglob("own.*")))))
+    box, _, name = Predictor(checkpoint, 0.05, "fp32")(next(tmp_path.rglob("own.*")))[0]
     picture.boxes = [layouts.Box(name, *box)]
     labels = layouts.write_coco(tmp_path / "set", [picture])
     words = ["--work-dir", tmp_path, "--domains", "bdd", "--test", f"own={labels}"]

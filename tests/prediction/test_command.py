@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.ops import box_iou
 from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImageProcessor
 
 import layouts
@@ -51,6 +52,18 @@ def test_the_default_threshold_and_tiles_follow_the_model(data, predictor):
     assert (model.detector.score_thr, model.tiles.most) == (0.3, 0)
     with pytest.raises(InputError, match="tiles"):
         Predictor(predictor.checkpoint, tiles=10**6)
+
+
+def test_an_object_has_one_class_and_only_the_threshold_limits_their_number(predictor, pixels):
+    def overlap_of_classes(found):
+        boxes = torch.from_numpy(found.boxes)
+        return box_iou(boxes, boxes).numpy()[found.labels[:, None] != found.labels].max(initial=0)
+
+    every_class = Predictor(predictor.checkpoint, 0, "fp32", one_class=False)(pixels)
+    assert (
+        overlap_of_classes(Predictor(predictor.checkpoint, 0, "fp32")(pixels)) <= 0.7 < overlap_of_classes(every_class)
+    )
+    assert len(every_class) > 100
 
 
 def test_tiles_are_cut_from_the_original_picture(predictor, pixels, monkeypatch):

@@ -30,10 +30,10 @@ ODD_CLASSES = ("no", "007", "a\"b'c: #d", "雪")
 LABEL_FILES = {"json": "detections.json", "coco": "instances.json", "yolo": "data.yaml"}
 
 
-def save(detect, inputs, out, format="json", draw=True):
+def save(detect, inputs, out, format="json", draw=True, classes=ODD_CLASSES):
     """The whole job, with `detect` in the model's place."""
     layout, reader = Layout(inputs, out, format, draw), Reader()
-    saver = saving.Saver(layout, reader, ODD_CLASSES)
+    saver = saving.Saver(layout, reader, classes)
     saver.save(result for result in reader.read(layout.files, detect))
     return saver.summary
 
@@ -63,9 +63,9 @@ def test_pre_labels_are_read_back_as_they_were_detected(predictor, format, exif,
     assert read.classes == predictor.classes
     assert (done.images, done.frames, done.objects.total()) == (2, 2, sum(len(r.boxes) for r in read.records))
     for record, (frame, found) in zip(read.records, expected, strict=True):
-        assert found.boxes
+        assert found
         np.testing.assert_allclose(record.boxes, found.boxes, atol=0.011)
-        assert [read.classes[label] for label in record.labels] == found.labels
+        assert [read.classes[label] for label in record.labels] == found.labels.tolist()
         assert np.abs(decode(record.image) - frame.pixels.astype(int)).mean() < 10
     assert len(list((moved / "drawn").rglob("*.*"))) == 3
 
@@ -110,46 +110,12 @@ def test_every_picture_keeps_its_own_labels_whatever_its_name(names, format):
         assert len(contents(out / "drawn")) == len(files)
 
 
-@pytest.mark.parametrize(
-    ("format", "name"),
-    [
-        ("json", "a.png"),
-        ("json", "clip.mp4"),
-        ("json", "detections.json"),
-        ("coco", "images/a.png"),
-        ("yolo", "data.yaml"),
-        ("yolo", "labels/a.txt"),
-        ("yolo", "labels/clip.mp4/000001.txt"),
-    ],
-)
-def test_a_file_that_the_user_changed_stops_the_job_before_it_starts(format, name, pixels, write_video, tmp_path):
-    layouts.write(tmp_path / "in/a.png", pixels)
-    write_video(tmp_path / "in/clip.mp4", frames=2)
-    for _ in range(2):
-        save(as_wide_as_bright, [tmp_path / "in"], out := tmp_path / "out", format)
-    (out / name).write_text("corrected")
-    before = contents(out)
-    with pytest.raises(InputError, match=f"{name} would be overwritten"):
-        save(as_wide_as_bright, [tmp_path / "in"], out, format)
-    assert contents(out) == before
-
-
 def test_another_folder_of_photos_is_no_place_for_results(predict, pixels, tmp_path, capsys):
     for folder in ("day", "night"):
         layouts.write(tmp_path / folder / "1.png", pixels)
     assert predict("day", "--out", "night") == 1
     assert "night/1.png would be overwritten" in capsys.readouterr().err
     assert np.array_equal(decode(tmp_path / "night/1.png"), pixels)
-
-
-def test_an_earlier_run_does_not_leak_into_the_set_and_survives_a_failed_one(pixels, tmp_path):
-    for name in ("a.png", "b.png"):
-        layouts.write(tmp_path / name, pixels)
-        labels = save(as_wide_as_bright, [tmp_path / name], tmp_path / "out", "yolo").labels
-    layouts.write(tmp_path / "bad.png", "text")
-    with pytest.raises(InputError, match=r"bad\.png"):
-        save(as_wide_as_bright, [tmp_path / "bad.png"], tmp_path / "out", "yolo")
-    assert [record.image.name for record in load_set({"path": str(labels)}, "train").records] == ["b.png"]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +147,7 @@ def test_a_full_disk_stops_the_job_and_keeps_the_labels_so_far(pixels, tmp_path,
 
     def filling_up(picture, file):
         tried.append(encode(picture, file))
-        if picture.height >= 23:
+        if len(picture) >= 23:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(saving, "_encode", filling_up)

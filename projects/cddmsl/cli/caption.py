@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     for path in find_files(args.inputs, problems, videos=False):
         with collect_problems(problems):
             image = decode(path)
-            boxes = args.box + (predictors[0](image).boxes if args.detections else [])
+            boxes = args.box + (predictors[0](image).boxes.tolist() if args.detections else [])
             columns = [captioner(predictor, image, boxes) for predictor in predictors]
             for box, *captions in zip([None, *boxes], *columns, strict=True):
                 if args.json:

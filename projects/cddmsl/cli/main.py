@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from cddmsl.errors import InputError, is_out_of_memory
+from cddmsl.printing import escaped_output
 
 COMMANDS = (
     "init",
@@ -55,6 +56,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(typed, argparse.Namespace(typed=typed))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names must print in any locale.
+    with escaped_output():
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
         status = args.run(args) or 0
         if getattr(args, "launcher", "none") != "none":

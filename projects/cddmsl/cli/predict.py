@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--score-thr", metavar="T", type=_share, help="the lowest score kept (default: 0.3, and lower with --classes)"
     )
+    parser.add_argument(
+        "--all-classes", action="store_true", help="repeat an object's box for each likely class, not only the best"
+    )
     parser.add_argument("--every", metavar="N", type=_count, default=1, help="take every Nth frame of a video")
     parser.add_argument(
         "--tiles", metavar="N", type=_count, help="the most extra passes for small objects (default: as trained)"
@@ -90,6 +93,7 @@ def run(args: argparse.Namespace) -> None:
         classes=classes,
         pretrained=args.pretrained,
         tiles=args.tiles,
+        one_class=not args.all_classes,
     )
     saver = Saver(layout, reader, predictor.classes)
     on_termination = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Also keeps what was done.

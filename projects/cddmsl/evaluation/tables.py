@@ -8,6 +8,7 @@ from terminaltables import AsciiTable
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.scores import CONFIDENCE, Scores, interval
+from cddmsl.printing import printable
 
 _MEAN_ROWS = {"AP50": "mean AP50", "AP": "mean AP, IoU 0.50:0.95"}
 
@@ -45,10 +46,3 @@ def _render(domain: str, matches: Matches, rows: Sequence[Sequence[str]], footer
         f"{len(matches.objects)} images; {matches.objects.any(axis=0).sum()} classes"
     )
     return "\n".join([printable(heading), *lines])
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks and terminal codes, which a name from a label file may hold."""
-    if text.isprintable():  # The page passes whole pictures through here.
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

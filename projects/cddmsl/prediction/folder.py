@@ -1,16 +1,20 @@
-"""An output folder in which only predict's own, unchanged files are ever replaced."""
+"""An output folder that takes batch after batch, and in which nothing of the user's is ever replaced."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from uuid import uuid4
 
+from filelock import FileLock, Timeout
+
 from cddmsl.errors import InputError
+from cddmsl.paths import written_whole
 
 LEDGER = ".written-by-predict"
+_HISTORY, _LOCK = ".predict-history.json", ".predict-lock"
 
 
 def _entry(name: Path, file: Path) -> str:
@@ -19,18 +23,62 @@ def _entry(name: Path, file: Path) -> str:
 
 
 class OutputFolder:
-    """Lists each file that it writes in `LEDGER`. Names are relative to `path`. Threads may share it."""
+    """Lists each file that it writes in `LEDGER`. Names are relative to `path`. Threads may share it.
+
+    Attributes:
+        written: Every name that earlier jobs wrote.
+        sources: For each folder of copies, the digest and the path of the input that each name belongs to.
+        predicted: For each label file, a digest of each picture's labels as they were written.
+    """
 
     def __init__(self, path: Path) -> None:
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file. Give a folder for the results.")
         self.path, self._ledger, self._lock = path, path / LEDGER, Lock()
+        self._own: set[str] = set()
+        self.written: set[Path] = set()
+        self.sources: dict[str, dict[str, list[str]]] = {}
+        self.predicted: dict[str, dict[str, str]] = {}
+
+    def is_new(self) -> bool:
+        return not any((self.path / name).exists() for name in (LEDGER, _HISTORY, _LOCK))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait until no other job writes here, and read what the earlier ones did."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            print(f"Another predict is writing to {self.path}. This one starts when it has finished.", flush=True)
+            held = lock.acquire()
+        with held:
+            self._read()
+            yield
+
+    def _read(self) -> None:
         self._own = set(self._ledger.read_text(errors="replace").splitlines()) if self._ledger.is_file() else set()
+        for line in self._own:
+            with suppress(ValueError):  # A full disk can cut a line short.
+                self.written.add(Path(json.loads(line)[0]))
+        if (history := self.path / _HISTORY).is_file():
+            try:
+                self.sources, self.predicted = json.loads(history.read_bytes())
+            except (ValueError, TypeError):
+                raise InputError(f"{history} is damaged. Delete it: the pictures and labels will stay.") from None
+
+    def save_history(self) -> None:
+        with written_whole(self.path / _HISTORY) as partial:
+            partial.write_text(json.dumps([self.sources, self.predicted]))
+
+    def is_foreign(self, name: Path) -> bool:
+        """Whether a file of this name exists that predict did not write, or that was changed since."""
+        return os.path.lexists(self.path / name) and _entry(name, self.path / name) not in self._own
 
     def require_free(self, names: Iterable[Path]) -> None:
         """Refuse if writing these files would replace one of the user's."""
-        present = (name for name in names if os.path.lexists(self.path / name))
-        if foreign := [name for name in present if _entry(name, self.path / name) not in self._own]:
+        if foreign := list(filter(self.is_foreign, names)):
             more = f" The same holds for {len(foreign) - 1} more." if foreign[1:] else ""
             raise InputError(
                 f"{self.path / foreign[0]} would be overwritten, but predict did not write it, or it was changed "
@@ -38,14 +86,17 @@ class OutputFolder:
             )
 
     @contextmanager
-    def writing(self, name: Path) -> Iterator[Path]:
-        """Yield a hidden name with the same suffix, whose file takes its place only if the block ends well."""
+    def writing(self, name: Path, replace: bool = False) -> Iterator[Path]:
+        """Yield a hidden name with the same suffix, whose file takes its place only if the block ends well.
+
+        With `replace`, the caller has read the present file and answers for keeping the user's changes.
+        """
         target = self.path / name
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid4().hex}{name.suffix}")
         try:
             yield partial
-            self.require_free([name])
+            self.require_free([] if replace else [name])
             with self._lock, self._ledger.open("a") as ledger:
                 print(_entry(name, partial), file=ledger)
             partial.replace(target)

@@ -1,19 +1,27 @@
 """Which file each input's results go to. It needs no model, so that a mistake shows at once."""
 
+import filecmp
+import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import count
 from os.path import commonpath
 from pathlib import Path
 
-from cddmsl.datasets.images import fold, is_image
+from cddmsl.datasets.images import fold
 from cddmsl.errors import InputError
 from cddmsl.prediction.folder import OutputFolder
-from cddmsl.prediction.formats import FORMATS, IMAGES
+from cddmsl.prediction.json_labels import Coco, DetectionsJson
+from cddmsl.prediction.labels import IMAGES, Labels
 from cddmsl.prediction.results import Frame
 from cddmsl.prediction.sources import find_files
 from cddmsl.prediction.video import is_video
+from cddmsl.prediction.yolo_labels import LABELS, Yolo
 
+FORMATS: dict[str, type[Labels]] = {"json": DetectionsJson, "coco": Coco, "yolo": Yolo}
+COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")  # All label tools read these.
 # What would hide a file from a data set's reader, or change its name there.
 _UNREADABLE = re.compile(r"^[. ]|[\\\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
 
@@ -30,26 +38,60 @@ class Layout:
         self.folder, self.format, self.draw = OutputFolder(out), FORMATS[format], draw
         self.drawn_folder = Path("drawn" if self.format.is_data_set else "")
         self.problems: list[str] = []
-        names = _relative_names(self._find(list(inputs), out.resolve()))
-        self.files = list(names)
-        self._drawn = _apart({file: _drawn_name(name) for file, name in names.items()}, lambda name: name)
-        in_set = {file: _data_set_name(name) for file, name in names.items()}
-        self._images = _apart(in_set, lambda name: name if is_video(name.name) else name.with_suffix(""))
-        self.folder.require_free(dict.fromkeys(self._outputs()))
+        self._names = _relative_names(self._find(list(inputs), out.resolve()))
+        self.files = list(self._names)
+        self._sources = {file: [_file_digest(file), str(file.parent.resolve() / file.name)] for file in self.files}
+        if self.folder.is_new():  # Otherwise another job may be writing, so the names must wait for the lock.
+            self.assign_names()
+
+    def assign_names(self) -> None:
+        """An input of an earlier job gets its earlier names, and every other one gets free names."""
+        folder, drawn = self.folder, self.drawn_folder
+        if self.draw:
+            earlier = [name.relative_to(drawn) for name in folder.written if name.is_relative_to(drawn)]
+            self._drawn = self._assign(drawn, _drawn_name, earlier, lambda name: name)
+            folder.require_free(drawn / name for name in self._drawn.values())
+        roots = [folder.path / IMAGES, folder.path / LABELS] if self.format.is_data_set else []
+        present = [file.relative_to(root) for root in roots for file in root.rglob("*.*")]
+        self._images = self._assign(IMAGES, _data_set_name, present, _label_name)
+        folder.require_free({self.format.file} - folder.written)  # Predictions must not join a set of the user's own.
+
+    def _assign(
+        self, place: Path, rename: Callable[[Path], Path], present: list[Path], compared: Callable[[Path], Path]
+    ) -> dict[Path, Path]:
+        """Each input's name in the folder `place`. An input is the same if its content is, and its path or name."""
+        sources = self.folder.sources.setdefault(place.name, {})
+        by_content: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, (content, path) in sources.items():
+            by_content[content][path] = name
+        known, new = {}, {}
+        for file, (content, path) in self._sources.items():
+            wanted, same = rename(self._names[file]), by_content[content]
+            moved = (old for old in same if Path(old).name == file.name and not Path(old).exists())
+            if (old := path if path in same else next(moved, None)) is not None:
+                known[file] = Path(same.pop(old))
+            elif (
+                place == IMAGES
+                and wanted.as_posix() not in sources
+                and _is_copy(self.folder.path / place / wanted, file)
+            ):
+                known[file] = wanted
+            else:
+                new[file] = wanted
+        names = known | _apart(new, [*present, *map(Path, sources)], compared)
+        sources |= {name.as_posix(): self._sources[file] for file, name in names.items()}
+        return names
 
     def drawn(self, frame: Frame) -> Path:
         """The drawn image or video, in the output folder."""
         assert frame.path
-        return self._drawn_file(frame.path)
+        return self.drawn_folder / self._drawn[frame.path]
 
     def image(self, frame: Frame) -> Path:
         """The undrawn picture of a data set, below `IMAGES`. A video becomes a folder of frames."""
         assert frame.path
         name = self._images[frame.path]
         return name if frame.number is None else name / f"{frame.number:06}.jpg"
-
-    def _drawn_file(self, file: Path) -> Path:
-        return self.drawn_folder / self._drawn[file]
 
     def _find(self, inputs: list[Path], out: Path) -> list[Path]:
         if inside := [given for given in inputs if given.resolve().is_relative_to(out)]:
@@ -60,14 +102,18 @@ class Layout:
             return files
         raise InputError(*self.problems or [f"There is no image or video outside {out}. Choose another --out."])
 
-    def _outputs(self) -> Iterator[Path]:
-        yield from (self.format.file, self.format.index)
-        if self.draw:
-            yield from map(self._drawn_file, self.files)
-        for name in self._images.values() if self.format.is_data_set else ():
-            earlier_frames = (name / file.name for file in (self.folder.path / IMAGES / name).glob("[0-9]*.jpg"))
-            for image in earlier_frames if is_video(name.name) else [name]:
-                yield from (IMAGES / image, *self.format.beside(image))
+
+def _file_digest(file: Path) -> str:
+    content = hashlib.sha256()
+    if file.is_file():
+        with suppress(OSError), file.open("rb") as stream:  # Reading the picture reports the error.
+            while block := stream.read(1 << 20):
+                content.update(block)
+    return content.hexdigest()[:32]
+
+
+def _is_copy(copy: Path, file: Path) -> bool:
+    return copy.is_file() and filecmp.cmp(copy, file, shallow=False)
 
 
 def _relative_names(files: list[Path]) -> dict[Path, Path]:
@@ -82,23 +128,33 @@ def _relative_names(files: list[Path]) -> dict[Path, Path]:
 def _drawn_name(name: Path) -> Path:
     if is_video(name.name):
         return name if name.suffix.lower() == ".mp4" else name.with_name(f"{name.name}.mp4")
-    return name if is_image(name.name) else name.with_name(f"{name.name}.jpg")
+    return _picture_name(name)
 
 
 def _data_set_name(name: Path) -> Path:
     *folders, last = (_UNREADABLE.sub("_", part) for part in name.parts)
     # YOLO's readers find a label by replacing the last `images` in the picture's path.
     folders = [f"{folder}_" if folder.lower() == "images" else folder for folder in folders]
-    return Path(*folders, last if is_image(last) or is_video(name.name) else f"{last}.jpg")
+    return Path(*folders, last) if is_video(name.name) else _picture_name(Path(*folders, last))
 
 
-def _apart(names: Mapping[Path, Path], compared: Callable[[Path], Path]) -> dict[Path, Path]:
-    """Add `~2`, `~3`, ... to a name whose compared part equals an earlier one, also on Windows and macOS."""
+def _picture_name(name: Path) -> Path:
+    return name if name.suffix.lower() in COMMON_SUFFIXES else name.with_name(f"{name.name}.jpg")
+
+
+def _label_name(name: Path) -> Path:
+    """Pictures with one stem would share a label file."""
+    return name if is_video(name.name) else name.with_suffix("")
+
+
+def _apart(names: Mapping[Path, Path], taken: list[Path], compared: Callable[[Path], Path]) -> dict[Path, Path]:
+    """Add `~2`, `~3`, ... to a name whose compared part is taken or came before, also on Windows and macOS."""
 
     def key(name: Path) -> str:
         return fold(str(compared(name)))
 
-    reserved, used, unique = set(map(key, names.values())), set(), {}
+    used, unique = set(map(key, taken)), {}
+    reserved = used | set(map(key, names.values()))
     for file, name in names.items():
         if key(name) in used:
             numbered = (name.with_stem(f"{name.stem}~{number}") for number in count(2))

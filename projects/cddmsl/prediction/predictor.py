@@ -45,6 +45,7 @@ class Predictor:
         classes: In place of a checkpoint, the names that the ready-made detector looks for.
         pretrained: With `classes`, another OWL-ViT or OWLv2: its name on the hub, or its folder.
         tiles: The most extra passes over parts of a picture, for small objects. 0 is none; by default as trained.
+        one_class: Give each object only its likeliest class. Otherwise its box is repeated for each likely class.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Predictor:
         classes: Sequence[str] | None = None,
         pretrained: str | Path | None = None,
         tiles: int | None = None,
+        one_class: bool = True,
     ) -> None:
         if bool(checkpoint) == (classes is not None) or (checkpoint and pretrained):
             raise InputError("Give either a checkpoint, or `classes` with an optional `pretrained`.")
@@ -68,6 +70,8 @@ class Predictor:
         else:
             self._load_ready_made(classes, pretrained, precision)
         self.classes: tuple[str, ...] = self.model.classes
+        self.model.one_class = one_class
+        self.model.lift_detection_limits()
         if score_thr is not None:
             self.model.detector.score_thr = score_thr
         if tiles is not None:
@@ -137,6 +141,7 @@ class Predictor:
         with closing(reader.read(inputs, self._batch)) as batches:
             for frame, batch in batches:
                 yield frame, self._detect(batch)
+                del frame, batch  # A large picture must not stay while the next one is read.
 
     @torch.no_grad()
     def embed(self, image: np.ndarray, boxes: Sequence[Sequence[float]] = ()) -> torch.Tensor:

@@ -4,25 +4,31 @@ import errno
 import math
 import shutil
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
-from cddmsl.datasets.images import is_image, read_header
+from cddmsl.datasets.images import read_header
 from cddmsl.errors import InputError, collect_problems
-from cddmsl.prediction.drawing import draw, to_pil
-from cddmsl.prediction.formats import IMAGES, Labels
-from cddmsl.prediction.layout import Layout
+from cddmsl.prediction.drawing import draw_on
+from cddmsl.prediction.labels import IMAGES, Labels
+from cddmsl.prediction.layout import COMMON_SUFFIXES, Layout
 from cddmsl.prediction.results import Detections, Frame
 from cddmsl.prediction.sources import Reader
 from cddmsl.prediction.summary import Summary, showing_progress
 from cddmsl.prediction.threads import THREADS
 from cddmsl.prediction.video import VideoWriter, is_video, stated_frames
+
+_WAITING_BYTES = 200_000_000  # Of the pictures that wait to be written. A larger one is written before the next.
+_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 92)
+_QUALITY = {".jpg": _JPEG, ".jpeg": _JPEG, ".webp": (cv2.IMWRITE_WEBP_QUALITY, 92)}
 
 
 class Saver:
@@ -33,23 +39,26 @@ class Saver:
         out = self.folder.path
         self.summary = Summary(out / layout.format.file, out / layout.drawn_folder if layout.draw else None)
         self._problems = list(layout.problems)
-        self._label_files, self._video_file = ExitStack(), ExitStack()
-        self._labels: Labels | None = None
+        self._video_file = ExitStack()
+        self._labels: Labels
         self._videos: dict[Path, VideoWriter] = {}  # The open one, if any.
 
     def save(self, results: Generator[tuple[Frame, Detections], None, None]) -> None:
         """Bad files are reported after the rest is done. Whatever stops the job, the files hold what was done."""
-        started = time.monotonic()
-        self.folder.path.mkdir(parents=True, exist_ok=True)
-        try:
-            with closing(results), showing_progress(sum(map(self._pictures_in, self.layout.files))) as advance:
-                self._hand_to_threads(results, advance)
-        finally:
-            with self._label_files:
+        with closing(results), self.folder.locked():
+            started = time.monotonic()
+            self.layout.assign_names()
+            self._labels = self.layout.format(self.folder, self.classes)
+            self.folder.save_history()
+            try:
+                with showing_progress(sum(map(self._pictures_in, self.layout.files))) as advance:
+                    self._hand_to_threads(results, advance)
+            finally:
                 self._close_video()
-                if self._labels:
+                self.summary.seconds = time.monotonic() - started
+                if self.summary.images or self.summary.frames:
                     self._labels.finish()
-            self.summary.seconds = time.monotonic() - started
+                    self.folder.save_history()
         if problems := sorted(self._problems + self.reader.problems):
             raise InputError(*problems)
 
@@ -65,41 +74,41 @@ class Saver:
             for frame, found in results:
                 pending.append(in_order.submit(self._record, frame, found, pool.submit(self._render, frame, found)))
                 advance()
-                if len(pending) > THREADS:
+                ahead = min(THREADS, _WAITING_BYTES // frame.pixels.nbytes)
+                del frame  # It must not stay while the next picture is read.
+                while len(pending) > ahead:
                     pending.popleft().result()
         for last in pending:
             last.result()
 
-    def _render(self, frame: Frame, found: Detections) -> np.ndarray | None:
-        """Write the picture's own image files. A video's drawn frame is returned instead, as BGR."""
-        if self.layout.format.is_data_set:
-            with self.folder.writing(IMAGES / self.layout.image(frame)) as partial:
-                if frame.path and self._file_shows_the_pixels(frame.path):
+    def _render(self, frame: Frame, found: Detections) -> None:
+        """Write the picture's own image files. Afterwards `frame.pixels` holds the drawing."""
+        image = self.layout.image(frame)
+        if self.layout.format.is_data_set and not (
+            self._labels.is_corrected(image.as_posix()) or self.folder.is_foreign(IMAGES / image)
+        ):
+            with self.folder.writing(IMAGES / image) as partial:
+                if frame.path and frame.number is None and _looks_the_same_everywhere(frame.path, self.reader.exif):
                     shutil.copyfile(frame.path, partial)
                 else:
-                    _encode(to_pil(frame.pixels), partial)
-        if not self.layout.draw:
-            return None
-        drawn = draw(frame.pixels, found, self.classes)
-        if frame.number is not None:
-            return np.frombuffer(drawn.tobytes("raw", "BGR"), np.uint8).reshape(frame.pixels.shape)
-        with self.folder.writing(self.layout.drawn(frame)) as partial:
-            _encode(drawn, partial)
-        return None
+                    _encode(frame.pixels, partial)
+        if self.layout.draw:
+            draw_on(frame.pixels, found, self.classes)
+            if frame.number is None:
+                with self.folder.writing(self.layout.drawn(frame)) as partial:
+                    _encode(frame.pixels, partial)
 
-    def _file_shows_the_pixels(self, file: Path) -> bool:
-        return is_image(file.name) and (self.reader.exif or read_header(file).orientation == 1)
-
-    def _record(self, frame: Frame, found: Detections, rendered: Future[np.ndarray | None]) -> None:
+    def _record(self, frame: Frame, found: Detections, rendered: Future[None]) -> None:
         with self._noting_failure(frame.path):
-            if (drawn := rendered.result()) is not None:
-                self._video_for(frame).write(drawn)
-            # Opened late, so that a job without a good picture leaves earlier results alone.
-            self._labels = self._labels or self.layout.format(self.folder, self.classes, self._label_files)
-            self._labels.add(frame, found, self.layout.image(frame))
+            rendered.result()
+            if self.layout.draw and frame.number is not None:
+                self._video_for(frame).write(frame.pixels)
+            image = self.layout.image(frame).as_posix()
+            self.summary.corrected += self._labels.is_corrected(image)
+            self._labels.add(frame, found, image)
             self.summary.images += frame.number is None
             self.summary.frames += frame.number is not None
-            self.summary.objects.update(found.labels)
+            self.summary.objects.update(found.labels.tolist())
 
     @contextmanager
     def _noting_failure(self, source: Path | None) -> Iterator[None]:
@@ -131,7 +140,26 @@ class Saver:
             self._video_file.close()
 
 
-def _encode(picture: Image.Image, file: Path) -> None:
-    # TIFF refuses a quality, and PNG's usual compression takes longer than a fast model.
-    lossy = file.suffix.lower() not in (".tif", ".tiff")
-    picture.save(file, None, compress_level=1, **({"quality": 92} if lossy else {}))
+def _looks_the_same_everywhere(file: Path, exif: bool) -> bool:
+    """Whether other tools see in this file what the detector saw. They differ on depth, transparency and turning."""
+    if file.suffix.lower() not in COMMON_SUFFIXES:
+        return False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        image = Image.open(file)
+    with image:
+        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
+        if image.format in ("JPEG", "MPO"):
+            return plain and (exif or read_header(file).orientation == 1)
+        # Pillow calls colour of 16 bits RGB too.
+        deep = any(";16" in str(tile.args) for tile in image.tile)
+        return plain and not deep and image.format in ("PNG", "BMP", "WEBP") and read_header(file).orientation == 1
+
+
+def _encode(pixels: np.ndarray, file: Path) -> None:
+    """`pixels` is (H, W, 3) uint8 BGR. OpenCV needs no copy of it, and Pillow would."""
+    suffix = file.suffix.lower()
+    done, content = cv2.imencode(suffix, pixels, _QUALITY.get(suffix, ()))
+    if not done:
+        raise OSError(f"the picture is too large for {suffix}")
+    file.write_bytes(content.data)
