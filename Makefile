@@ -15,10 +15,10 @@ ifneq ($(TORCH_INDEX),)
 .PHONY: $(STAMP)
 endif
 
-$(STAMP): pyproject.toml requirements.txt requirements-dev.txt projects/mmcv_ops/_ext.py
+$(STAMP): pyproject.toml requirements.txt requirements-dev.txt $(wildcard projects/cddmsl_mmcv/*.py)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 ifneq ($(TORCH_INDEX),)
-	$(PIP) install --force-reinstall --index-url $(TORCH_INDEX) torch torchvision
+	grep ^torch requirements.txt | $(PIP) install --force-reinstall --index-url $(TORCH_INDEX) -r /dev/stdin
 endif
 	$(PIP) install --editable ".[dev]"
 	@# OpenCV's default build needs libGL, which servers often lack.

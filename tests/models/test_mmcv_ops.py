@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 import torchvision
@@ -22,3 +26,15 @@ def test_roi_align_and_its_gradient():
 def test_other_ops_say_what_they_need():
     with pytest.raises(NotImplementedError, match=r"softnms.*compiled mmcv"):
         ops.soft_nms(torch.tensor([[0.0, 0, 2, 2]]), torch.ones(1))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_mmcv_in_another_folder_gets_the_ops_unless_it_has_its_own(compiled, tmp_path):
+    """Nothing imports cddmsl here, as in MMDetection's own tools."""
+    (tmp_path / "mmcv").mkdir()
+    (tmp_path / "mmcv/__init__.py").touch()
+    if compiled:
+        (tmp_path / "mmcv/_ext.py").touch()
+    program = "from importlib.util import find_spec; print(find_spec('mmcv._ext').origin)"
+    origin = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert Path(origin).parent.name == ("mmcv" if compiled else "cddmsl_mmcv")

@@ -1,8 +1,4 @@
-"""Installed as `mmcv._ext`: what MMDetection needs from mmcv's compiled ops, served by torchvision.
-
-MMDetection imports this module before any plugin, and mmcv-lite lacks it. Python prefers a compiled
-`_ext`, so a full mmcv never sees this file.
-"""
+"""Imported as `mmcv._ext`: what MMDetection needs from mmcv's compiled ops, served by torchvision."""
 
 from collections.abc import Callable
 from typing import NoReturn
