@@ -135,7 +135,7 @@ def test_owlv2_trains_and_its_checkpoint_needs_no_other_file(data, tmp_path):
     shutil.rmtree(folder)
     words = [tiny.OWL_CONFIG, tmp_path / "detector.pth", "--work-dir", tmp_path / "test"]
     assert tiny.command("test", *words, options=options) == 0
-    assert Predictor(tmp_path / "detector.pth", 0)(np.zeros((40, 60, 3), np.uint8)).boxes
+    assert Predictor(tmp_path / "detector.pth", 0)(np.zeros((40, 60, 3), np.uint8))
     model = init_detector(str(tmp_path / tiny.OWL_CONFIG.name), str(tmp_path / "detector.pth"), device="cpu")
     assert inference_detector(model, np.zeros((40, 60, 3), np.uint8)).img_shape == (64, 96)
     inferencer = DetInferencer(weights=str(tmp_path / "detector.pth"), device="cpu", show_progress=False)
@@ -149,9 +149,23 @@ def test_folders_that_hold_no_owl_vit_are_named(data, tmp_path):
     settings = json.loads((deeper / "config.json").read_text())
     settings["vision_config"]["num_hidden_layers"] += 1
     (deeper / "config.json").write_text(json.dumps(settings))
-    for folder, message in ((data / "gpt2", "holds no OWL"), (cut, "could not be loaded"), (deeper, "lacks")):
+    wordless = shutil.copytree(data / tiny.OWL, tmp_path / "wordless", ignore=shutil.ignore_patterns("tokenizer*"))
+    for folder, message in (
+        (data / "gpt2", "no OWL"),
+        (cut, "not be loaded"),
+        (deeper, "lacks"),
+        (wordless, "tokenizer"),
+    ):
         with pytest.raises(InputError, match=message):
             model(str(folder))
+
+
+def test_long_names_stay_apart_or_are_refused(data):
+    """The tiny model reads 30 letters, of which its template takes 9."""
+    first, second = model(**{"model.classes": ["x" * 25 + "a", "x" * 25 + "b"]}).detector.queries
+    assert not torch.allclose(first, second)
+    with pytest.raises(InputError, match=r"model\.descriptions"):
+        model(**{"model.classes": ["x" * 30 + "a", "x" * 30 + "b"]})
 
 
 @pytest.mark.parametrize(

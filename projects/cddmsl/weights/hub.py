@@ -1,17 +1,24 @@
 """Published models, from the hub's cache where it has them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
+
+from huggingface_hub import constants
 
 T = TypeVar("T")
 
 
 def cache_first(load: Callable[..., T], *names: str, **options: Any) -> T:
     """Call one of the hub's loaders. By itself it would ask the network first, and wait for minutes without one."""
+    # With `local_files_only` alone, the hub's client still makes one request, which takes seconds to fail.
+    offline, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
     try:
-        return load(*names, local_files_only=True, **options)
-    except (OSError, ValueError):  # A file is not in the cache.
-        return load(*names, **options)
+        with suppress(OSError, ValueError):  # A file is not in the cache.
+            return load(*names, local_files_only=True, **options)
+    finally:
+        constants.HF_HUB_OFFLINE = offline
+    return load(*names, **options)
 
 
 def load_model(model_class: Any, name: str, **options: Any) -> Any:

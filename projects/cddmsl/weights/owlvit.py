@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -63,10 +64,20 @@ def embed_names(names: Sequence[str], templates: Sequence[str], pretrained: str,
     with _opened(pretrained) as source:
         tokenizer = load_tokenizer(source)
     most = model.config.text_config.max_position_embeddings
-    texts = [template.replace("{}", name) for name in names for template in templates]
+    pieces = {name: tuple(tokenizer.tokenize(name)) for name in names}
+    room = most - 2  # Between the start and end tokens.
+    for one, other in combinations([name for name in names if len(pieces[name]) >= room], 2):
+        if pieces[one] != pieces[other] and pieces[one][:room] == pieces[other][:room]:
+            raise InputError(
+                f"{pretrained} reads only {room} word pieces, in which {one!r} and {other!r} are the same. "
+                "Give these classes shorter words in model.descriptions."
+            )
+    if long := [name for name in names if len(pieces[name]) > room]:
+        print_log(f"This model reads only the first {room} word pieces of {listed(map(repr, long))}.", "current")
+    prompts = [(template.replace("{}", name), name) for name in names for template in templates]
+    # A long name stands alone, since the template would push its end out.
+    texts = [prompt if len(tokenizer.tokenize(prompt)) <= room else name for prompt, name in prompts]
     tokens = tokenizer(texts, padding=True, truncation=True, max_length=most, return_tensors="pt")
-    if long := [name for name in names if len(tokenizer.tokenize(name)) > most - 2]:
-        print_log(f"This model reads only the first {most - 2} word pieces of {listed(map(repr, long))}.", "current")
     features = model.base_model.get_text_features(tokens["input_ids"], tokens["attention_mask"]).pooler_output
     return F.normalize(F.normalize(features).unflatten(0, (len(names), -1)).mean(1))
 
