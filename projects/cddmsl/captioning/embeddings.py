@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import torch
 from mmengine import dist
 from mmengine.logging import print_log
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset
 
 from cddmsl.datasets.images import decode
 from cddmsl.errors import InputError
@@ -33,32 +34,39 @@ class _Squares(Dataset):
 
 def embed_images(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
     """(images, embed_dim) on the CPU. Processes share the work, and a cache notices changed files and weights."""
-    rank, processes = dist.get_dist_info()
-    own = images[rank::processes]
     identity = [fingerprint(model.detector.encoder), model.compute_type]
-    identity += [(image, (stat := image.stat()).st_size, stat.st_mtime_ns) for image in own]
+    identity += [(image, (stat := image.stat()).st_size, stat.st_mtime_ns) for image in images]
     file = cache_folder() / "embeddings" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.pth"
-    try:
-        embeddings = open_weights(file)
-        print_log(f"The embeddings of {len(own):,} images come from {file}.", "current")
-    except InputError:
-        print_log(f"Embedding {len(own):,} images.", "current")
-        embeddings = _embed(model, own, workers)
+    cached = [None]
+    if dist.is_main_process():  # It decides for all, since other machines may have other caches.
+        with suppress(InputError):
+            cached = [open_weights(file)]
+    dist.broadcast_object_list(cached)
+    if cached[0] is not None:
+        print_log(f"The embeddings of {len(images):,} images come from {file}.", "current")
+        return cached[0]
+    print_log(f"Embedding {len(images):,} images.", "current")
+    embeddings = _embed(model, images, workers)
+    if dist.is_main_process():
         with suppress(OSError, RuntimeError), written_whole(file) as partial:  # The cache is optional.
             torch.save(embeddings, partial)
-    merged = torch.empty(len(images), embeddings.shape[1])
-    for start, share in enumerate(dist.all_gather_object(embeddings)):
-        merged[start::processes] = share
-    return merged
+    return embeddings
 
 
 @torch.no_grad()
 def _embed(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
-    encoder = model.detector.encoder
-    batches = [torch.empty(0, encoder.embed_dim)]
-    size = 8 if model.device.type == "cpu" else 128
-    for squares in DataLoader(_Squares(images, encoder.input_size), size, num_workers=workers):
-        inputs = model.data_preprocessor({"inputs": squares, "data_samples": None})["inputs"]
-        with autocast(model.precision, model.device):
-            batches.append(encoder.embed(inputs).cpu())
-    return torch.cat(batches)
+    """The processes gather after each batch, so a fast one never waits long enough to time out."""
+    encoder, (rank, processes) = model.detector.encoder, dist.get_dist_info()
+    batches = list(BatchSampler(range(len(images)), 8 if model.device.type == "cpu" else 128, drop_last=False))
+    loader = DataLoader(
+        _Squares(images, encoder.input_size), batch_sampler=batches[rank::processes], num_workers=workers
+    )
+    parts = []
+    for _, squares in zip_longest(batches[::processes], loader):
+        own = torch.empty(0, encoder.embed_dim)
+        if squares is not None:
+            inputs = model.data_preprocessor({"inputs": squares, "data_samples": None})["inputs"]
+            with autocast(model.precision, model.device):
+                own = encoder.embed(inputs).float().cpu()
+        parts += dist.all_gather_object(own)
+    return torch.cat(parts)

@@ -157,7 +157,9 @@ class MapperRunner(StepRunner):
         return "Mapper", range(self.max_iters)
 
     def set_dataset(self, dataset: CaptionDataset) -> None:
-        self._train_dataloader["dataset"] = dataset
+        """The batch is rounded up, so that any number of processes can share it."""
+        total = self._train_dataloader["batch_size"]
+        self._train_dataloader.update(dataset=dataset, batch_size=total + -total % self.world_size)
 
     def dump_config(self) -> None:
         """The job has no config file of its own."""
