@@ -34,6 +34,12 @@ if [[ ! -e /dev/nvidiactl ]]; then
     share=$(($(getconf _NPROCESSORS_ONLN) / processes))
     export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((share > 0 ? share : 1))}
 fi
-exec "$python" -m torch.distributed.run --nnodes="${NNODES:-1}" --node-rank="${NODE_RANK:-0}" \
-    --master-addr="${MASTER_ADDR:-127.0.0.1}" --master-port="${PORT:-29500}" --nproc-per-node="$processes" \
+# One machine takes any free port. Several machines have to know the port beforehand.
+if [[ ${NNODES:-1} == 1 && -z ${PORT:-} ]]; then
+    meeting=(--standalone --local-addr=127.0.0.1)
+else
+    meeting=(--nnodes="${NNODES:-1}" --node-rank="${NODE_RANK:-0}")
+    meeting+=(--master-addr="${MASTER_ADDR:-127.0.0.1}" --master-port="${PORT:-29500}")
+fi
+exec "$python" -m torch.distributed.run "${meeting[@]}" --nproc-per-node="$processes" \
     "$tools/$job.py" "${@:1:files}" --launcher=pytorch "${@:files+2}"

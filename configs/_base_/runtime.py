@@ -10,6 +10,7 @@ default_hooks = dict(
     stages=dict(type="TwoStageTrainingHook"),
     visualization=dict(type="DetVisualizationHook"),
 )
+# On Windows, MMEngine ignores mp_start_method. On a CPU, the backend is always gloo.
 env_cfg = dict(mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0), dist_cfg=dict(backend="nccl"))
 visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
 log_processor = dict(window_size=50, by_epoch=False)

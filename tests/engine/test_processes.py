@@ -3,9 +3,11 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import tiny
 
@@ -15,7 +17,7 @@ TOOLS = tiny.ROOT / "tools"
 @pytest.mark.parametrize("config", [tiny.CITY, tiny.ART, tiny.OWL_CONFIG], ids=["paper", "frozen burn-in", "OWL-ViT"])
 def test_a_trial_crosses_into_the_joint_stage(config, data, tmp_path):
     words = [TOOLS / "dist_train.sh", config, 2, "--trial", *tiny.flags({"train_cfg.max_iters": 1000}, config)]
-    printed = tiny.spawn(*words, cwd=tmp_path, PORT=tiny.free_port())
+    printed = tiny.spawn(*words, cwd=tmp_path)
     work = tmp_path / "work_dirs" / f"{config.stem}_trial"
     assert ["loss_region" in step for step in tiny.logged_steps(work) if "loss" in step] == [False, False, True, True]
     assert printed.count("Expected duration of 1,000 full steps") == printed.count("AP50 with its") == 1
@@ -57,11 +59,30 @@ SLURM_PROCID=0 "$@" && wait $!
 """
 
 
-def test_the_slurm_scripts_train_and_test(data, tmp_path):
+def test_two_slurm_jobs_share_a_node(data, trained, tmp_path):
     (tmp_path / "srun").write_text(STAND_IN_SRUN)
     (tmp_path / "srun").chmod(0o755)
-    cluster = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GPUS": "2", "MASTER_PORT": tiny.free_port()}
-    printed = tiny.spawn(TOOLS / "slurm_train.sh", "part", "job", tiny.CITY, tmp_path / "run", *tiny.flags(), **cluster)
-    assert "1 for each process" in printed
-    words = ["part", "job", tiny.CITY, tmp_path / "run/iter_4.pth", "--work-dir", tmp_path / "test", *tiny.flags()]
-    assert "bdd/AP50" in tiny.spawn(TOOLS / "slurm_test.sh", *words, **cluster)
+
+    def job(number, script, *words):
+        cluster = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "GPUS": "2", "SLURM_JOB_ID": str(os.getpid() + number)}
+        return tiny.spawn(TOOLS / script, "part", "job", tiny.CITY, *words, *tiny.flags(), **cluster)
+
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(job, 0, "slurm_train.sh", tmp_path / "run")
+        testing = pool.submit(job, 1, "slurm_test.sh", trained / "iter_4.pth", "--work-dir", tmp_path / "test")
+    assert "1 for each process" in training.result()
+    assert "bdd/AP50" in testing.result()
+
+
+def test_three_processes_train_a_mapper_on_the_embeddings_that_one_computes(data, tmp_path, monkeypatch):
+    """The mapper's batch of 16 is no multiple of three, and the third process gets no picture to embed."""
+    options = {"train_dataloader.batch_size": 3, "score_start": False, "mapper.captions.path": "labels"}
+    words = [tiny.ART, 3, "--work-dir", tmp_path / "run", *tiny.flags(options, tiny.ART)]
+    assert "18 in total, 6 for each process" in tiny.spawn(
+        TOOLS / "dist_train.sh", *words, XDG_CACHE_HOME=str(tmp_path / "three")
+    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "one"))
+    assert tiny.command("train-mapper", tiny.ART, "--work-dir", tmp_path / "alone", options=options) == 0
+    three, one = (torch.load(next(tmp_path.glob(f"{name}/cddmsl/embeddings/*"))) for name in ("three", "one"))
+    assert 8 < len(one) <= 16
+    torch.testing.assert_close(three, one)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -14,10 +15,15 @@ from mmengine.dist import init_dist
 
 from cddmsl.errors import InputError
 
+_TIMEOUT_SECONDS = 1800  # NCCL's own is 600, which the main process can spend alone on scores and reports.
+# Below the ports that Linux hands out by itself. Their number is a prime, so that round job ids do not meet.
+_SLURM_PORTS = range(20000, 32007)
+
 
 def choose_device() -> torch.device:
     """This process's GPU, or the CPU on a machine that has none."""
     if torch.cuda.is_available():
+        _require_kernels()
         torch.backends.cudnn.allow_tf32 = False  # What is meant to run in fp32 would keep 10 bits.
         return torch.device("cuda", torch.cuda.current_device())
     if any(Path("/dev").glob("nvidia[0-9]*")) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
@@ -29,21 +35,44 @@ def choose_device() -> torch.device:
     return torch.device("cpu")
 
 
+def _require_kernels() -> None:
+    """torch accepts a GPU for which it was not compiled, and fails at the first operation."""
+    major, minor = torch.cuda.get_device_capability()
+    own = 10 * major + minor
+    built = [(kind, int(arch)) for kind, arch in re.findall(r"(sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]
+    # Binary code (sm) runs on the later GPUs of its generation, and PTX (compute) on all later ones. AMD has neither.
+    if not built or any(arch <= own and (kind == "compute" or arch // 10 == major) for kind, arch in built):
+        return
+    build = "cu126" if major < 10 else "cu130"
+    raise InputError(
+        f"torch {torch.__version__} was not built for the {torch.cuda.get_device_name()} (sm_{own}). Install torch's "
+        f"{build} build with `pip install --force-reinstall torch torchvision --index-url "
+        f'https://download.pytorch.org/whl/{build}`, or set CUDA_VISIBLE_DEVICES="" to run on the CPU.'
+    )
+
+
 def start_process_group(launcher: str, dist_cfg: Mapping) -> None:
     """MMEngine's launchers, and gloo for the same launchers on a CPU, where MMEngine would ask for a GPU."""
-    if choose_device().type == "cuda":
-        local_rank = int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
-        if local_rank >= torch.cuda.device_count():
-            raise InputError(f"There are more processes than GPUs ({torch.cuda.device_count()}). Start fewer.")
-        init_dist(launcher, **dist_cfg)
-        return
+    settings = {"timeout": _TIMEOUT_SECONDS, **dist_cfg}
     if launcher == "slurm":
-        os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
-        os.environ.setdefault("MASTER_PORT", str(dist_cfg.get("port", 29500)))
-        if "MASTER_ADDR" not in os.environ:
-            hosts = subprocess.check_output(["scontrol", "show", "hostname", os.environ["SLURM_NODELIST"]], text=True)
-            os.environ["MASTER_ADDR"] = hosts.split()[0]
-    torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=dist_cfg.get("timeout", 1800)))
+        _set_slurm_variables(settings.pop("port", None))
+    if choose_device().type == "cpu":
+        torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=settings["timeout"]))
+    elif int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0))) >= torch.cuda.device_count():
+        raise InputError(f"There are more processes than GPUs ({torch.cuda.device_count()}). Start fewer.")
+    else:
+        init_dist(launcher, **settings)
+
+
+def _set_slurm_variables(port: int | None) -> None:
+    """The tasks of one `srun` agree on a port through the ids of their job and step, which no other `srun` has."""
+    job, step = (int(os.environ.get(name, 0)) for name in ("SLURM_JOB_ID", "SLURM_STEP_ID"))
+    chosen = port or os.environ.get("MASTER_PORT") or _SLURM_PORTS[(job + 4099 * step) % len(_SLURM_PORTS)]
+    os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"], MASTER_PORT=str(chosen))
+    if "MASTER_ADDR" not in os.environ:
+        nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ["SLURM_NODELIST"]
+        hosts = subprocess.check_output(["scontrol", "show", "hostname", nodes], text=True)
+        os.environ["MASTER_ADDR"] = hosts.split()[0]
 
 
 def exit_together(status: int = 0) -> NoReturn:

@@ -3,6 +3,8 @@
 import logging
 import re
 import shlex
+import subprocess
+import sys
 from typing import Any
 
 import rich
@@ -48,7 +50,8 @@ def log_warning(
 
 def command_line(*words: object) -> str:
     """A `cddmsl` command that can be pasted into a shell."""
-    return printable(shlex.join(["cddmsl", *map(str, words)]))
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return printable(join(["cddmsl", *map(str, words)]))
 
 
 class _AsText(logging.Formatter):

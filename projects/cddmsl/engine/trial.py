@@ -1,6 +1,5 @@
 """`--trial`: two steps of each stage, to learn in a minute whether a run works and what it costs."""
 
-import resource
 import sys
 import time
 from datetime import timedelta
@@ -46,7 +45,7 @@ class TrialHook(Hook):
 
     def __init__(self, stages: dict[str, int], batch_ratio: float) -> None:
         self.stages, self.batch_ratio = stages, batch_ratio
-        self.measured: dict[str, tuple[float, float]] = {}
+        self.measured: dict[str, tuple[float, float | None]] = {}
 
     def before_train(self, runner: Runner) -> None:
         if torch.cuda.is_available():
@@ -65,7 +64,8 @@ class TrialHook(Hook):
         lines, total = [f"Trial with {images} image(s) a process:"], 0.0
         for stage, (seconds, peak) in self.measured.items():
             total += seconds * self.batch_ratio * self.stages[stage]
-            lines.append(f"{stage}: {seconds:.2f} s a step, peak memory {peak / 2**30:.1f} GiB a process")
+            memory = f", peak memory {peak / 2**30:.1f} GiB a process" if peak else ""
+            lines.append(f"{stage}: {seconds:.2f} s a step{memory}")
         lines.append(
             f"Expected duration of {sum(self.stages.values()):,} full steps: {timedelta(seconds=round(total))}"
         )
@@ -74,7 +74,11 @@ class TrialHook(Hook):
         runner.logger.info("\n  ".join(lines))
 
 
-def _peak_bytes() -> float:
+def _peak_bytes() -> float | None:
     if torch.cuda.is_available():
         return torch.cuda.max_memory_allocated()
+    try:
+        import resource
+    except ImportError:  # Windows.
+        return None
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
