@@ -206,3 +206,17 @@ def test_the_sets_hold_what_ultralytics_and_cvat_require():
         with Image.open(OUT / "images" / copy) as image:
             assert image.mode == "RGB"
             assert np.array_equal(image, decode(Path("a", source)))
+
+
+@every_format
+def test_an_animation_is_a_clip_and_no_drawing_lies_among_the_sets_pictures(format):
+    first, second = (Image.new("L", (100, 50), grey) for grey in (50, 60))
+    Path("c/images").mkdir(parents=True)
+    first.save("c/images/still.gif")
+    first.save("c/clip.gif", save_all=True, append_images=[second])
+    for _ in range(2):
+        predict("c", format)
+    assert [grey for grey, *_ in labelled(format)] == [50, 50, 60]
+    drawn = OUT if format == "json" else OUT / "drawn"
+    still = "still.gif.drawn.jpg" if format == "yolo" else "still.gif.jpg"
+    assert {drawn / "clip.gif.mp4", drawn / "images_" / still} <= contents().keys()

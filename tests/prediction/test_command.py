@@ -70,9 +70,9 @@ def test_tiles_are_cut_from_the_original_picture(predictor, pixels, monkeypatch)
     tiled, shapes = Predictor(predictor.checkpoint, 0.05, "fp32", tiles=2), []
     detect = tiled.model.tiles.detect
 
-    def noting(detector, image, sample, original):
-        shapes.append((image.shape[1:], original().shape[1:]))
-        return detect(detector, image, sample, original)
+    def noting(detector, image, sample, crop):
+        shapes.append((image.shape[1:], crop(torch.tensor([0.0, 0, 1, 1]))[0].shape[1:]))
+        return detect(detector, image, sample, crop)
 
     monkeypatch.setattr(tiled.model.tiles, "detect", noting)
     assert np.max(tiled(pixels).boxes) <= 192.01

@@ -55,8 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _checkpoint_and_inputs(args: argparse.Namespace) -> tuple[Path | None, list[Path]]:
-    from cddmsl.datasets.images import is_image
-    from cddmsl.prediction.video import is_video
+    from cddmsl.datasets.images import is_image, is_video
 
     if args.classes:
         if args.first.suffix == ".pth":
@@ -74,7 +73,6 @@ def _checkpoint_and_inputs(args: argparse.Namespace) -> tuple[Path | None, list[
 def run(args: argparse.Namespace) -> None:
     # The decoders' own complaints name no file, and would break up the progress bar.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     from cddmsl.prediction.layout import Layout
     from cddmsl.prediction.sources import Reader
 

@@ -10,10 +10,10 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
+from cddmsl.datasets.ledger import LEDGER
 from cddmsl.errors import InputError
 from cddmsl.paths import written_whole
 
-LEDGER = ".written-by-predict"
 _HISTORY, _LOCK = ".predict-history.json", ".predict-lock"
 
 

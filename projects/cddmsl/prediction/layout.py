@@ -10,18 +10,17 @@ from itertools import count
 from os.path import commonpath
 from pathlib import Path
 
-from cddmsl.datasets.images import fold
+from cddmsl.datasets.images import fold, is_common, is_video
+from cddmsl.datasets.video import has_frames
 from cddmsl.errors import InputError
 from cddmsl.prediction.folder import OutputFolder
 from cddmsl.prediction.json_labels import Coco, DetectionsJson
 from cddmsl.prediction.labels import IMAGES, Labels
 from cddmsl.prediction.results import Frame
 from cddmsl.prediction.sources import find_files
-from cddmsl.prediction.video import is_video
 from cddmsl.prediction.yolo_labels import LABELS, Yolo
 
 FORMATS: dict[str, type[Labels]] = {"json": DetectionsJson, "coco": Coco, "yolo": Yolo}
-COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")  # All label tools read these.
 # What would hide a file from a data set's reader, or change its name there.
 _UNREADABLE = re.compile(r"^[. ]|[\\\x00-\x1f\x85\u2028\u2029\ud800-\udfff]")
 
@@ -40,6 +39,7 @@ class Layout:
         self.problems: list[str] = []
         self._names = _relative_names(self._find(list(inputs), out.resolve()))
         self.files = list(self._names)
+        self._clips = set(filter(has_frames, self.files))
         self._sources = {file: [_file_digest(file), str(file.parent.resolve() / file.name)] for file in self.files}
         if self.folder.is_new():  # Otherwise another job may be writing, so the names must wait for the lock.
             self.assign_names()
@@ -49,7 +49,7 @@ class Layout:
         folder, drawn = self.folder, self.drawn_folder
         if self.draw:
             earlier = [name.relative_to(drawn) for name in folder.written if name.is_relative_to(drawn)]
-            self._drawn = self._assign(drawn, _drawn_name, earlier, lambda name: name)
+            self._drawn = self._assign(drawn, self._drawn_name, earlier, lambda name: name)
             folder.require_free(drawn / name for name in self._drawn.values())
         roots = [folder.path / IMAGES, folder.path / LABELS] if self.format.is_data_set else []
         present = [file.relative_to(root) for root in roots for file in root.rglob("*.*")]
@@ -57,7 +57,7 @@ class Layout:
         folder.require_free({self.format.file} - folder.written)  # Predictions must not join a set of the user's own.
 
     def _assign(
-        self, place: Path, rename: Callable[[Path], Path], present: list[Path], compared: Callable[[Path], Path]
+        self, place: Path, rename: Callable[[Path, bool], Path], present: list[Path], compared: Callable[[Path], Path]
     ) -> dict[Path, Path]:
         """Each input's name in the folder `place`. An input is the same if its content is, and its path or name."""
         sources = self.folder.sources.setdefault(place.name, {})
@@ -66,7 +66,7 @@ class Layout:
             by_content[content][path] = name
         known, new = {}, {}
         for file, (content, path) in self._sources.items():
-            wanted, same = rename(self._names[file]), by_content[content]
+            wanted, same = rename(self._names[file], file in self._clips), by_content[content]
             moved = (old for old in same if Path(old).name == file.name and not Path(old).exists())
             if (old := path if path in same else next(moved, None)) is not None:
                 known[file] = Path(same.pop(old))
@@ -92,6 +92,13 @@ class Layout:
         assert frame.path
         name = self._images[frame.path]
         return name if frame.number is None else name / f"{frame.number:06}.jpg"
+
+    def _drawn_name(self, name: Path, is_clip: bool) -> Path:
+        if is_clip:
+            return _without_images_folder(name if name.suffix.lower() == ".mp4" else name.with_name(f"{name.name}.mp4"))
+        name = _without_images_folder(_picture_name(name))
+        # Datumaro pairs a YOLO label with any picture of the same stem, and would take the drawn one.
+        return name.with_stem(f"{name.stem}.drawn") if self.format is Yolo else name
 
     def _find(self, inputs: list[Path], out: Path) -> list[Path]:
         if inside := [given for given in inputs if given.resolve().is_relative_to(out)]:
@@ -125,21 +132,18 @@ def _relative_names(files: list[Path]) -> dict[Path, Path]:
     return {file: place.relative_to(root) for place, file in by_place.items()}
 
 
-def _drawn_name(name: Path) -> Path:
-    if is_video(name.name):
-        return name if name.suffix.lower() == ".mp4" else name.with_name(f"{name.name}.mp4")
-    return _picture_name(name)
+def _data_set_name(name: Path, is_clip: bool) -> Path:
+    name = _without_images_folder(Path(*(_UNREADABLE.sub("_", part) for part in name.parts)))
+    return name if is_clip else _picture_name(name)
 
 
-def _data_set_name(name: Path) -> Path:
-    *folders, last = (_UNREADABLE.sub("_", part) for part in name.parts)
-    # YOLO's readers find a label by replacing the last `images` in the picture's path.
-    folders = [f"{folder}_" if folder.lower() == "images" else folder for folder in folders]
-    return Path(*folders, last) if is_video(name.name) else _picture_name(Path(*folders, last))
+def _without_images_folder(name: Path) -> Path:
+    """That name is kept for a data set's pictures. YOLO finds a label by replacing the last `images` in a path."""
+    return Path(*(f"{folder}_" if folder.lower() == "images" else folder for folder in name.parts[:-1]), name.name)
 
 
 def _picture_name(name: Path) -> Path:
-    return name if name.suffix.lower() in COMMON_SUFFIXES else name.with_name(f"{name.name}.jpg")
+    return name if is_common(name.name) else name.with_name(f"{name.name}.jpg")
 
 
 def _label_name(name: Path) -> Path:

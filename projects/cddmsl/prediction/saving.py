@@ -4,7 +4,6 @@ import errno
 import math
 import shutil
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,18 +12,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from cddmsl.datasets.images import read_header
+from cddmsl.datasets.images import is_portable
+from cddmsl.datasets.video import has_frames, stated_frames
 from cddmsl.errors import InputError, collect_problems
 from cddmsl.prediction.drawing import draw_on
 from cddmsl.prediction.labels import IMAGES, Labels
-from cddmsl.prediction.layout import COMMON_SUFFIXES, Layout
+from cddmsl.prediction.layout import Layout
 from cddmsl.prediction.results import Detections, Frame
 from cddmsl.prediction.sources import Reader
 from cddmsl.prediction.summary import Summary, showing_progress
 from cddmsl.prediction.threads import THREADS
-from cddmsl.prediction.video import VideoWriter, is_video, stated_frames
+from cddmsl.prediction.video import VideoWriter
 
 _WAITING_BYTES = 200_000_000  # Of the pictures that wait to be written. A larger one is written before the next.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 92)
@@ -64,7 +63,7 @@ class Saver:
 
     def _pictures_in(self, file: Path) -> int:
         with suppress(InputError):  # Reading reports it.
-            return math.ceil(stated_frames(file) / self.reader.every) if is_video(file.name) else 1
+            return math.ceil(stated_frames(file) / self.reader.every) if has_frames(file) else 1
         return 0
 
     def _hand_to_threads(self, results: Iterator[tuple[Frame, Detections]], advance: Callable[[], None]) -> None:
@@ -88,7 +87,7 @@ class Saver:
             self._labels.is_corrected(image.as_posix()) or self.folder.is_foreign(IMAGES / image)
         ):
             with self.folder.writing(IMAGES / image) as partial:
-                if frame.path and frame.number is None and _looks_the_same_everywhere(frame.path, self.reader.exif):
+                if frame.path and frame.number is None and is_portable(frame.path, self.reader.exif):
                     shutil.copyfile(frame.path, partial)
                 else:
                     _encode(frame.pixels, partial)
@@ -138,22 +137,6 @@ class Saver:
         self._videos.clear()
         with collect_problems(self._problems):
             self._video_file.close()
-
-
-def _looks_the_same_everywhere(file: Path, exif: bool) -> bool:
-    """Whether other tools see in this file what the detector saw. They differ on depth, transparency and turning."""
-    if file.suffix.lower() not in COMMON_SUFFIXES:
-        return False
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        image = Image.open(file)
-    with image:
-        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
-        if image.format in ("JPEG", "MPO"):
-            return plain and (exif or read_header(file).orientation == 1)
-        # Pillow calls colour of 16 bits RGB too.
-        deep = any(";16" in str(tile.args) for tile in image.tile)
-        return plain and not deep and image.format in ("PNG", "BMP", "WEBP") and read_header(file).orientation == 1
 
 
 def _encode(pixels: np.ndarray, file: Path) -> None:
