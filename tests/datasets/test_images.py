@@ -40,7 +40,10 @@ def test_sixteen_bits_are_scaled_not_clipped(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp", ".tif", ".avif", ".gif"])
 @pytest.mark.parametrize("kept", [0, 0.02, 0.7])
-def test_a_truncated_file_is_refused_by_name(tmp_path, suffix, kept):
+@pytest.mark.parametrize("large", [0, images.LARGE_PIXELS])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_a_truncated_file_is_refused_by_name(tmp_path, monkeypatch, suffix, kept, large):
+    monkeypatch.setattr(images, "LARGE_PIXELS", large)
     Image.fromarray(PIXELS).save(path := tmp_path / f"cut{suffix}")
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError, match=f"cut{suffix}"):

@@ -61,6 +61,11 @@ def test_a_photo_that_uses_its_sixteen_bits_is_only_scaled():
         np.testing.assert_array_equal(as_bgr(photo), photo >> 8)
 
 
+def test_a_deep_tiff_whose_zero_is_white_is_no_negative(tmp_path):
+    Image.fromarray((65535 - SCENE[..., 0] * 257).astype(np.uint16)).save(path := tmp_path / "a.tif", tiffinfo={262: 0})
+    assert distance(decode(path), SCENE[..., 0]) < 1
+
+
 def test_widened_bytes_come_back_exactly():
     bright, dark = SCENE.astype(np.uint8), (SCENE / 5).astype(np.uint8)
     for wide in (dark / 255, (dark / 255).astype(np.float32), dark.astype(np.uint16) * 257):

@@ -18,7 +18,7 @@ from cddmsl.prediction.pictures import to_bgr
 def test_every_form_of_a_picture_gives_the_same_objects(predictor, pixels, tmp_path):
     layouts.write(file := tmp_path / "a.png", pixels)
     expected = predictor(pixels)
-    assert expected.boxes
+    assert expected
     assert predictor(pixels[..., ::-1]) != expected
     assert predictor(pixels[..., ::-1], rgb=True) == expected
     forms = [file, str(file), tmp_path, Image.open(file), pixels / 255, pixels.astype(np.uint16) * 257]

@@ -30,7 +30,7 @@ def test_frames_keep_their_order_times_and_speed(predict, predictor, write_video
     frames, _ = played(write_video(tmp_path / "cam:1.avi", frames=7, fps=12.5, codec="MJPG"))
     assert predict("cam:1.avi", "--out", "out", "--every", "3") == 0
     assert [(entry["frame"], entry["seconds"]) for entry in entries()] == [(0, 0), (3, 0.24), (6, 0.48)]
-    assert [entry["scores"] for entry in entries()] == [predictor(frame).scores for frame in frames[::3]]
+    assert [entry["scores"] for entry in entries()] == [predictor(frame).scores.tolist() for frame in frames[::3]]
     drawn, fps = played(tmp_path / "out/cam:1.avi.mp4")
     assert fps == pytest.approx(12.5 / 3, abs=0.001)
     for shown, frame in zip(drawn, frames[::3], strict=True):

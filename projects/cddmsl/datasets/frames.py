@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import math
+import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from cddmsl.paths import cache_folder, written_whole
 
 FRAMES_A_SECOND = 2  # Closer frames are nearly the same picture.
 MAX_FRAMES = 1000  # For each video, spread over its whole length.
+_SLOW_FRAMES = 3000  # Decoding more is a wait that needs explaining.
 _JPEG_QUALITY = 95
 
 
@@ -45,7 +47,10 @@ def frame_files(video: Path, upright: bool = True) -> list[Path]:
 def _write_frames(video: Path, upright: bool, folder: Path) -> list[Path]:
     with closing(read_frames(video)) as frames:
         fps = next(frames).fps
-    every = max(1, round(fps / FRAMES_A_SECOND), math.ceil(stated_frames(video) / MAX_FRAMES))
+    stated = stated_frames(video)
+    every = max(1, round(fps / FRAMES_A_SECOND), math.ceil(stated / MAX_FRAMES))
+    if stated > _SLOW_FRAMES:
+        print(f"Taking frames from {video}. This is done only once.", file=sys.stderr)
     files: list[Path] = []
     try:
         for frame in read_frames(video, every, upright):

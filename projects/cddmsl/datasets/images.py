@@ -60,6 +60,7 @@ class Header(NamedTuple):
     format: str = ""  # As Pillow names it.
     deep: bool = False  # More than 8 bits.
     transparent: bool = False
+    negative: bool = False  # Must be inverted after decoding.
 
     def size(self, exif: bool) -> tuple[int, int]:
         return (self.height, self.width) if exif and self.orientation >= 5 else (self.width, self.height)
@@ -72,7 +73,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
         yield
     except Image.DecompressionBombError:
         raise _too_large(path) from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, cv2.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, IndexError, RuntimeError, struct.error, cv2.error) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"{path}: cannot be opened ({reason}).") from None
         raise InputError(f"{path}: is empty, damaged or not an image. Copy it again or remove it.") from None
@@ -96,7 +97,7 @@ def read_header(path: Path) -> Header:
         raise InputError(f"{path}: such {UNREAD}.")
     with refusing_damage(path):
         if page := next(tiff.pages(path), None):
-            header = Header(page.width, page.height, 1, "TIFF", page.deep, page.transparent)
+            header = Header(page.width, page.height, 1, "TIFF", page.deep, page.transparent, page.negative)
         else:
             with open_image(path) as image:
                 kind = "JPEG" if image.format == "MPO" else str(image.format)
@@ -134,6 +135,8 @@ def decode(path: Path, exif: bool = True) -> np.ndarray:
     header = read_header(path)  # Refuses an oversized image before memory is spent on it.
     with refusing_damage(path):
         pixels = _stored_pixels(path, header)
+    if header.negative:
+        np.invert(pixels, out=pixels)
     return turned(pixels, header.orientation if exif else 1)
 
 
@@ -161,7 +164,8 @@ def _stored_pixels(path: Path, header: Header) -> np.ndarray:
 def _by_opencv(path: Path, header: Header, flags: int) -> np.ndarray:
     # `imdecode` holds the file and two copies of the pixels. But `imread` accepts a truncated JPEG, and on Windows
     # opens only ASCII names.
-    if header.deep and header.width * header.height > LARGE_PIXELS and str(path).isascii():
+    plain_name = str(path).isascii() if os.name == "nt" else str(path).isprintable()
+    if header.format != "JPEG" and header.width * header.height > LARGE_PIXELS and plain_name:
         values = cv2.imread(str(path), None, flags)
     else:
         values = cv2.imdecode(np.fromfile(path, np.uint8), flags)

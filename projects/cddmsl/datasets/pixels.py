@@ -9,6 +9,7 @@ from PIL import Image
 _SAMPLE_PIXELS = 250_000  # Enough to judge a picture's range.
 _STRIP_PIXELS = 250_000  # Converted at a time, so that no float copy of a large picture is made.
 _CLIPPED_PERCENT = 0.5  # At each end. Thermal sensors are sold with up to this share of faulty pixels.
+_MARGIN = 0.15  # Small hot or cold objects may widen the range by this share, and so keep their detail.
 _FEW_LEVELS = 32  # A mask or a diagram, in which every level has a meaning.
 _LIGHT_INK = 200
 
@@ -88,7 +89,8 @@ def _black_and_white(sample: np.ndarray, top: int) -> tuple[float, float]:
         return 0, 256
     black, white = np.percentile(kept, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]).tolist()
     if black < white:
-        return black, white
+        margin = _MARGIN * (white - black)
+        return float(np.clip(darkest, black - margin, black)), float(np.clip(brightest, white, white + margin))
     return (float(levels[0]), float(levels[-1])) if len(levels) > 1 else whole_range
 
 

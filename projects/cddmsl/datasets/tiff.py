@@ -10,7 +10,8 @@ from PIL.TiffImagePlugin import PREFIXES, ImageFileDirectory_v2
 from cddmsl.errors import InputError
 
 MAX_PAGES = 10_000
-_RGB = 2
+_WHITE_IS_ZERO, _RGB = 0, 2
+_BAND_AFTER_BAND = 2  # OpenCV would mix up such bands, unless they have 8 bits.
 _PREVIEW_OR_MASK = 0b101
 _ALPHA_KINDS = {1, 2}  # A band of kind 0 holds something else, such as infrared.
 
@@ -23,6 +24,7 @@ class Page(NamedTuple):
     height: int
     deep: bool
     transparent: bool
+    negative: bool  # Zero is white, which OpenCV ignores above 8 bits.
 
 
 def pages(path: Path) -> Iterator[Page]:
@@ -51,6 +53,9 @@ def _page(path: Path, position: int, tags: ImageFileDirectory_v2) -> Page:
         width, height = height, width
     if (bands := tags.get(Tag.SamplesPerPixel, 1)) > 4:
         raise InputError(f"{path}: has {bands} bands. Export the one band or the three bands that show the objects.")
-    unnamed = (2,) if bands == 4 and tags.get(Tag.PhotometricInterpretation) == _RGB else ()  # As OpenCV writes alpha.
+    deep, colours = max(tags.get(Tag.BitsPerSample, (1,))) > 8, tags.get(Tag.PhotometricInterpretation)
+    if deep and bands > 1 and tags.get(Tag.PlanarConfiguration) == _BAND_AFTER_BAND:
+        raise InputError(f"{path}: stores deep bands one after another. Export it interleaved by pixel, or as PNG.")
+    unnamed = (2,) if bands == 4 and colours == _RGB else ()  # As OpenCV writes alpha.
     transparent = bool(_ALPHA_KINDS.intersection(tags.get(Tag.ExtraSamples, unnamed)))
-    return Page(position, width, height, max(tags.get(Tag.BitsPerSample, (1,))) > 8, transparent)
+    return Page(position, width, height, deep, transparent, deep and colours == _WHITE_IS_ZERO)

@@ -35,15 +35,9 @@ def has_frames(path: Path) -> bool:
     if path.suffix.lower() in (".gif", ".webp", ".tif", ".tiff"):
         with suppress(InputError):  # Decoding reports it.
             return stated_frames(path) > 1
-        return path.suffix.lower().startswith(".tif") and _starts_well(path)
+        with suppress(InputError), refusing_damage(path):  # A TIFF with a damaged later page is no single picture.
+            return any(tiff.pages(path))
     return is_video(path.name)
-
-
-def _starts_well(path: Path) -> bool:
-    """A TIFF whose later pages cannot be listed must not pass for a single picture."""
-    with suppress(InputError), refusing_damage(path):
-        return any(tiff.pages(path))
-    return False
 
 
 def stated_frames(path: Path) -> int:
@@ -74,7 +68,8 @@ def _tiff_frames(path: Path, pages: list[tiff.Page], every: int) -> Iterator[Vid
         require_size(path, page.width, page.height)
         flags = cv2.IMREAD_UNCHANGED if page.transparent else cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
         (values,) = cv2.imdecodemulti(content, flags, None, (page.position, page.position + 1))[1]
-        yield VideoFrame(as_bgr(values), number, number / _PAGES_A_SECOND, _PAGES_A_SECOND)
+        pixels = as_bgr(values)
+        yield VideoFrame(~pixels if page.negative else pixels, number, number / _PAGES_A_SECOND, _PAGES_A_SECOND)
 
 
 def _animation_frames(path: Path, every: int) -> Iterator[VideoFrame]:
@@ -158,4 +153,4 @@ def _pixels(frame: av.VideoFrame) -> np.ndarray:
     if len(components) == 1 and components[0].bits > 8:
         return as_bgr(frame.to_ndarray(format="gray16le"))
     layout = "bgra" if any(component.is_alpha for component in components) else "bgr24"
-    return np.ascontiguousarray(as_bgr(frame.to_ndarray(format=layout)))
+    return as_bgr(frame.to_ndarray(format=layout).copy())  # The decoder may still need its own buffer.

@@ -82,6 +82,7 @@ class Reader:
                 # Large pictures are decoded in their turn, so that memory holds few of them.
                 if loaded := load(item) if isinstance(item, Path) else item:
                     yield loaded
+                del loaded
 
     def _sources(self, inputs: Iterable[Picture]) -> Iterator[Frame | Path]:
         """Image files stay paths, because several can be decoded at once."""

@@ -115,5 +115,7 @@ def _twin_files(images: Sequence[Path], root: Path, out: Path, problems: list[st
             problems.append(f"{image} and {others[0]} would share one twin. Rename one of them.")
         else:
             suffix = ".jpg" if image.suffix.lower() in (".jpg", ".jpeg", ".jfif") else ".png"
-            twins[image] = out / image.relative_to(root).with_suffix(suffix)
+            # A video's frames lie in `.cache`, and a hidden folder would never be searched for twins.
+            visible = (part.lstrip(".") for part in image.relative_to(root).parts)
+            twins[image] = out.joinpath(*visible).with_suffix(suffix)
     return twins
