@@ -1,9 +1,10 @@
 """Read a set or a config's data, decode every image, and list every problem.
 
-A SET is a COCO JSON file, a VOC folder or split list, a YOLO data.yaml, a Cityscapes split folder, BDD100k labels or a
-folder of images. Where it has several splits, all are read. The exit status is 1 if training or testing would fail.
+A SET is the folder or zip file that a labelling tool exported, a label file, or a folder of images. Where it has several
+splits, all are read. The exit status is 1 if training or testing would fail.
 
-  cddmsl check day/data.yaml
+  cddmsl check export.zip
+  cddmsl check day/labels --images day/photos
   cddmsl check night.py
 """
 
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cddmsl.cli.options import register
+from cddmsl.errors import InputError
 
 if TYPE_CHECKING:
     from cddmsl.datasets.checking import Findings
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="SET|CONFIG", type=Path, help="a set, or a config (.py)")
+    parser.add_argument("--images", metavar="DIR", type=Path, help="the set's image folder, if it is somewhere else")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON, naming every file concerned")
 
 
@@ -45,7 +48,10 @@ def run(args: argparse.Namespace) -> int:
     from cddmsl.datasets.checking import check_set
 
     target = args.target.expanduser().absolute()
-    findings = _check_config(target) if target.suffix == ".py" else check_set(target)
+    if target.suffix == ".py" and args.images:
+        raise InputError("--images is for a set. In a config, give the set the option `images`.")
+    images = args.images and args.images.expanduser().absolute()
+    findings = _check_config(target) if target.suffix == ".py" else check_set(target, images)
     if args.json:
         print(json.dumps({key: value for key, value in asdict(findings).items() if key != "report"}, indent=2))
     else:

@@ -30,6 +30,8 @@ def cached(key: str, read: Callable[[Files], Annotations]) -> Annotations:
     for module in (*Path(__file__).with_name("formats").glob("*.py"), Path(__file__).with_name("images.py")):
         files.watch(module)
     annotations = read(files)
+    annotations.label_files = files.opened
+    annotations.finish()
     if not annotations.problems:
         with suppress(OSError, UnicodeError), written_whole(path) as partial:
             # Level 0 stores the bytes as they are, with a checksum.

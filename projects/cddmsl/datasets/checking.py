@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cddmsl.datasets.formats import locate
+from cddmsl.datasets.formats import cityscapes, folder, locate
 from cddmsl.datasets.formats.source import Role
+from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.names import normalise
@@ -28,13 +29,16 @@ class Findings:
     report: str
 
 
-def check_set(path: Path) -> Findings:
+def check_set(path: Path, image_folder: Path | None = None) -> Findings:
     """Read every split. One that is absent is only a warning, unless training or testing takes it by default."""
+    spec = {"path": path, "images": image_folder}
     try:
-        reader, source = locate({"path": path}, "train")
+        reader, source = locate(spec, "train")
         training, testing = (reader.splits(source.path, role) for role in ("train", "test"))
     except InputError as error:
         return examine([], [], error.args, [])
+    except OSError as error:
+        return examine([], [], [f"{error.filename}: cannot be opened ({error.strerror})."], [])
     used = {*training[:1], *testing[:1]}
     sets: dict[str | None, ImageSet] = {}
     images: list[Path] = []
@@ -43,7 +47,7 @@ def check_set(path: Path) -> Findings:
     for split in training or (None,):
         role: Role = "train" if split in (None, *training[:1]) else "test"
         try:
-            sets[split] = inspect_set({"path": path, "split": split}, role)
+            sets[split] = inspect_set(spec | {"split": split}, role)
             problems += sets[split].problems
         except InputError as error:
             (problems if split is None or split in used else warnings).extend(error.args)
@@ -56,6 +60,17 @@ def check_set(path: Path) -> Findings:
         if shared := shared_images(*sides):
             example = " and ".join(map(str, shared[0]))
             warnings.append(f"{len(shared):,} {training[0]} images are also {testing[0]} images, such as {example}")
+    # Cityscapes has polygon files beside the instance maps that are read.
+    if source.path.is_dir() and not problems and reader is not cityscapes:
+        opened = {file for loaded in sets.values() for file in loaded.label_files}
+        unread = list(map(str, unread_labels(source.path, opened)))
+        if unread and reader is folder:
+            problems.append(
+                f"{path}: no label was read, but it holds {len(unread):,} label files, such as {unread[0]}. Name the "
+                "folder or file of one set, in a format that docs/data.md lists. As unlabelled images it can be used."
+            )
+        if unread and sets:
+            next(iter(sets.values())).warnings["label files were not read"] = unread
     return examine(list(sets.values()), images, problems, warnings)
 
 

@@ -5,14 +5,15 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from cddmsl.datasets.formats.archives import unpacked
 from cddmsl.datasets.formats.files import MAX_TEXT_BYTES, Files
 from cddmsl.datasets.formats.source import Source
 from cddmsl.errors import InputError
 
 
 def list_text(set_path: Path, images: Iterable[Path]) -> str:
-    folder = _folder(set_path)
-    return json.dumps(sorted(os.path.relpath(image, folder) for image in images), indent=0) + "\n"
+    folder = _folder(unpacked(set_path))
+    return json.dumps(sorted(_name(image, folder) for image in images), indent=0) + "\n"
 
 
 def selector(source: Source) -> Callable[[Path], bool]:
@@ -24,6 +25,10 @@ def selector(source: Source) -> Callable[[Path], bool]:
         return (only is None or name in only) and (without is None or name not in without)
 
     return selected
+
+
+def _name(image: Path, folder: Path) -> str:
+    return Path(os.path.relpath(image, folder)).as_posix()
 
 
 def _folder(set_path: Path) -> Path:

@@ -1,5 +1,6 @@
 """What a reader found, before it is matched to a class list."""
 
+import csv
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from cddmsl.datasets.formats.geometry import reframed, same_shape
 from cddmsl.datasets.images import Header
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
@@ -17,7 +19,9 @@ _ROW = struct.Struct("<4dIIB")
 _ROW_TYPE = np.dtype([("box", "<f8", 4), ("image", "<u4"), ("label", "<u4"), ("kind", "u1")])
 _MAX_COORDINATE = 1e7
 MAX_PROBLEMS = 100_000
-FITS_STORED_PIXELS = "turned photos were labelled on their stored pixels"
+FITS_STORED_PIXELS = "turned photos were labelled on their stored pixels; their boxes are turned with them"
+_OTHER_SHAPE = "images do not have the shape that their labels state, and are left out"
+_RARE_SHARE = 0.05  # Clipart1k has one such image in 500.
 
 
 class Annotations(msgspec.Struct):
@@ -25,6 +29,9 @@ class Annotations(msgspec.Struct):
     classes: each declared or used name, and its label in `boxes()`.
     has_class_list: whether the files declare their classes. If not, a name is only what was typed for a box.
     left_out: a count for each reason.
+    label_files: those that the reader opened.
+    drawn_on: by image, the annotated size, the EXIF orientation, and whether the size fits the stored pixels
+        (True), the displayed picture (False) or both (None). `finish` uses it up.
     warnings: the files concerned, for each kind of doubt.
     """
 
@@ -39,30 +46,68 @@ class Annotations(msgspec.Struct):
     warnings: dict[str, list[str]] = {}
     problems: list[str] = []
     label_files: list[str] = []
+    drawn_on: dict[int, tuple[tuple[float, float], int, bool | None]] = {}
 
     def declare(self, name: str) -> int:
         """Add a name of the set's class list."""
         self.has_class_list = True
         return self.classes.setdefault(name, len(self.classes))
 
-    def add_image(self, path: Path, header: Header, annotated: tuple[float, float] | None = None) -> int:
-        """Return the number by which `add_box` knows the image."""
+    def add_image(self, path: Path, header: Header, annotated: tuple[float, float] = (0, 0)) -> int | None:
+        """Return the number by which `add_box` knows the image, or None if its boxes cannot be made to fit it."""
         size = header.size(self.exif)
-        if header.orientation != 1:
-            rule = "displayed picture (exif=False for the stored one)" if self.exif else "stored picture (exif=False)"
-            self.warn(f"images have an EXIF orientation; their boxes are taken to fit the {rule}", path)
-        if annotated and all(annotated) and annotated != size:
-            if annotated == header.size(not self.exif):
-                self.warn(FITS_STORED_PIXELS if self.exif else "images have their annotated size with exif=True", path)
-            else:
-                sizes = f"is {size[0]}x{size[1]}, annotated as {annotated[0]:g}x{annotated[1]:g}"
-                self.warn("images differ from their annotated size; their boxes are not rescaled", f"{path} ({sizes})")
+        if all(annotated) and (annotated != size or header.orientation != 1):
+            stored, displayed = (same_shape(annotated, header.size(exif)) for exif in (False, True))
+            if annotated in (header.size(False), header.size(True)):  # An almost square photo has both shapes.
+                stored, displayed = (annotated == header.size(exif) for exif in (False, True))
+            described = f"{path} (is {size[0]}x{size[1]}, annotated as {annotated[0]:g}x{annotated[1]:g})"
+            if not (stored or displayed):
+                self.warn(_OTHER_SHAPE, described)
+                return None
+            if sorted(annotated) != sorted(size):
+                self.warn("images were resized after labelling; their boxes are scaled to fit", described)
+            self.drawn_on[len(self.images)] = annotated, header.orientation, None if stored == displayed else stored
+        elif header.orientation != 1:
+            self._assume(path, stored=not self.exif)
         self.images.append(str(path))
         self.sizes.append(size)
         return len(self.images) - 1
 
-    def add_box(self, image: int, name: str, box: Sequence[float], kind: Kind = Kind.OBJECT) -> None:
-        """`box` is continuous `x1 y1 x2 y2`."""
+    def _assume(self, path: Path | str, stored: bool) -> None:
+        frame = "stored pixels" if stored else "displayed picture (exif=False for the stored pixels)"
+        self.warn(f"images have an EXIF orientation; their boxes are taken to fit the {frame}", path)
+
+    def finish(self) -> None:
+        """Bring every box into the frame in which its image is decoded."""
+        odd = self.warnings.get(_OTHER_SHAPE, [])
+        if len(odd) > max(1, _RARE_SHARE * len(self.images)) or (odd and len(self.images) < 2):
+            self.problems += [
+                f"{image}: was cropped, stretched or turned after labelling, so its boxes do not fit. "
+                "Use the image that was labelled, or correct the size and the boxes in its labels."
+                for image in self.warnings.pop(_OTHER_SHAPE)
+            ]
+        # A photo that is upside down has one size in both frames, so the set's other photos decide.
+        usually_stored = not self.exif or {fits for _, _, fits in self.drawn_on.values()} - {None} == {True}
+        rows = self.boxes()
+        order = np.argsort(rows["image"], kind="stable")
+        starts = np.searchsorted(rows["image"][order], np.arange(len(self.images) + 1))
+        for image, (annotated, orientation, fits) in self.drawn_on.items():
+            stored, turn = usually_stored if fits is None else fits, 1
+            if orientation != 1 and stored and self.exif:
+                turn = orientation
+                self.warn(FITS_STORED_PIXELS, self.images[image])
+            elif not stored and not self.exif:
+                turn = {6: 8, 8: 6}.get(orientation, orientation)  # The others undo themselves.
+            elif orientation != 1 and fits is None:
+                self._assume(self.images[image], stored)
+            own = order[starts[image] : starts[image + 1]]
+            rows["box"][own] = reframed(rows["box"][own], annotated, turn, self.sizes[image])
+        self.drawn_on = {}
+
+    def add_box(self, image: int | None, name: str, box: Sequence[float], kind: Kind = Kind.OBJECT) -> None:
+        """`box` is continuous `x1 y1 x2 y2`, in the annotated size if the image was added with one."""
+        if image is None:
+            return
         x1, y1, x2, y2 = box
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < _MAX_COORDINATE:
             raise ValueError(f"the {name} box {list(box)} is not in pixels")
@@ -79,7 +124,8 @@ class Annotations(msgspec.Struct):
         return np.frombuffer(self.rows, _ROW_TYPE)
 
     def leave_out(self, reason: str, count: int = 1) -> None:
-        self.left_out[reason] = self.left_out.get(reason, 0) + count
+        if count:
+            self.left_out[reason] = self.left_out.get(reason, 0) + count
 
     def warn(self, doubt: str, subject: Path | str) -> None:
         self.warnings.setdefault(doubt, []).append(str(subject))
@@ -93,7 +139,7 @@ class Annotations(msgspec.Struct):
             yield
         except InputError as error:
             self.problems.extend(error.args)
-        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        except (ValueError, RecursionError, csv.Error, msgspec.DecodeError) as error:
             self.problems.append(f"{place}: {error}. Correct or remove it.")
         except OSError as error:
             self.problems.append(f"{error.filename or place}: cannot be opened ({error.strerror}).")

@@ -187,7 +187,7 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         _use_names_of_2018(found)
 
 
-def _add_boxes(image: int, frame: _Frame, found: Annotations) -> None:
+def _add_boxes(image: int | None, frame: _Frame, found: Annotations) -> None:
     for label in frame.labels or (frame.frames and frame.frames[0].objects) or ():
         if (box := label.box2d) is None:
             found.leave_out("labels without a box, such as lanes")

@@ -17,7 +17,7 @@ from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
 
 NAME = "Cityscapes"
-OPTIONS = ("split", "beta")
+OPTIONS = ("split", "beta", "images")
 _CLASSES = dict(zip((24, 25, 26, 27, 28, 31, 32, 33), PRESETS["cityscapes"], strict=True))
 _FIRST_OBJECT_ID, _LAST_INSTANCE_ID = 24, 33999
 _FRAME = re.compile(r"(?P<frame>.+)_leftImg8bit(_foggy_beta_(?P<beta>\d+\.\d+))?", re.IGNORECASE)
@@ -28,7 +28,7 @@ def _image_root(path: Path) -> Path | None:
     for folder in (path, *list(path.parents)[:2]):
         if folder.name.lower().startswith("leftimg8bit") and not child(folder, "leftImg8bit").is_dir():
             return folder
-    return inner if (inner := child(path, "leftImg8bit")).is_dir() else None
+    return child(path, "leftImg8bit") if child(path, "leftImg8bit", "gtFine").is_dir() else None
 
 
 def recognises(path: Path) -> bool:
@@ -45,7 +45,10 @@ def pieces(source: Source) -> dict[str, Path]:
     root = _image_root(source.path)
     assert root is not None
     folder = source.path if root in source.path.parents else root / str(source.split)
-    return {"image folder": folder, "label folder": child(root.parent, "gtFine") / folder.relative_to(root)}
+    inner, images = folder.relative_to(root), source.images or folder
+    if source.images and (images / inner).is_dir():
+        images /= inner
+    return {"image folder": images, "label folder": child(root.parent, "gtFine") / inner}
 
 
 def _at_beta(frames: list[Path], source: Source) -> tuple[list[Path], list[float]]:
@@ -114,7 +117,7 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _add_boxes(image: int, boxes: dict[int, tuple[int, int, int, int]], found: Annotations) -> None:
+def _add_boxes(image: int | None, boxes: dict[int, tuple[int, int, int, int]], found: Annotations) -> None:
     for instance, box in boxes.items():
         label, kind = (instance, Kind.CROWD) if instance < 1000 else (instance // 1000, Kind.OBJECT)
         if label in _CLASSES:

@@ -1,20 +1,21 @@
-"""COCO JSON, or a folder that holds one such file."""
+"""COCO JSON, or a folder that holds such files."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, holds, holds_images
-from cddmsl.datasets.formats.source import Role, Source
-from cddmsl.datasets.images import list_images
+from cddmsl.datasets.formats.files import Files, number
+from cddmsl.datasets.formats.geometry import Box, bounds, from_centre, from_corner, rotated, scaled
+from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
 
-NAME = "COCO"
-OPTIONS = ("images",)
 _Id = int | float | str
+_MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2 numbers them in this order.
 
 
 class _Image(msgspec.Struct):
@@ -32,9 +33,17 @@ class _Category(msgspec.Struct):
 class _Object(msgspec.Struct):
     image_id: _Id
     category_id: _Id
-    bbox: tuple[float, float, float, float]
+    bbox: list[float] | None = None
+    bbox_mode: int | str | None = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")  # Decoded only where there is no box.
+    attributes: Any = None
     iscrowd: bool | float | None = False
     ignore: bool | float | None = False
+
+
+class _Mask(msgspec.Struct):
+    size: tuple[int, int]
+    counts: list[int] | str
 
 
 class _File(msgspec.Struct):
@@ -44,67 +53,66 @@ class _File(msgspec.Struct):
     annotations: list[msgspec.Raw] = []
 
 
-def _label_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if path.suffix.lower() == ".json" else []
-    files = [*holds(path, ".json"), *holds(path / "annotations", ".json")]
-    return [file for file in files if re.search("instances|annotations|coco", file.name.lower())]
-
-
-def recognises(path: Path) -> bool:
-    return bool(_label_files(path))
-
-
-def splits(path: Path, role: Role) -> list[str]:
-    return []
-
-
-def _label_file(path: Path) -> Path:
-    first, *others = _label_files(path)
-    if others:
-        raise InputError(f"{path}: holds several label files. Name one, such as {first}.")
-    return first
-
-
-def _image_folders(source: Source) -> list[Path]:
-    if source.images:
-        return [source.images]
-    file = _label_file(source.path)
-    here, above = file.parent, file.parent.parent
-    # The split's own folder comes first, since two splits may use the same file names.
-    words = [file.stem, *reversed(re.split(r"[_.-]", file.stem))]
-    own = [
-        f for w in words if w for root in (here, above) for f in (root / "images" / w, root / w / "images", root / w)
-    ]
-    usual = [here / "images", here, here / "data", above / "images", here / "JPEGImages", above / "JPEGImages", above]
-    return [*filter(Path.is_dir, own), *usual]
-
-
-def pieces(source: Source) -> dict[str, Path]:
-    file, folders = _label_file(source.path), _image_folders(source)
-    # File names may hold folders, so only reading them can tell. The images are surely absent if nothing else is near.
-    home = file.parent.parent if file.parent.name.lower().startswith(("ann", "label")) else file.parent
-    near = any(entry.is_dir() and entry != file.parent for entry in holds(home, ""))
-    if source.images or not (near or any(map(holds_images, folders))):
-        return {"label file": file, "image folder": folders[0]}
-    return {"label file": file}
-
-
-def images(source: Source) -> list[Path]:
-    folders = _image_folders(source)
-    return list_images(next(filter(holds_images, folders), folders[0]))
-
-
 def _key(identifier: _Id) -> str:
     """1, 1.0 and "1" are the same id."""
     return str(identifier).removesuffix(".0")
 
 
-def read(source: Source, files: Files, found: Annotations) -> None:
-    path = _label_file(files.watch(source.path))
-    found.split = path.name
-    content = files.json(path, _File)
+def _outline(segmentation: msgspec.Raw) -> Box | None:
+    outline = msgspec.json.decode(segmentation, type=list[list[float] | float] | _Mask | None, strict=False)
+    if isinstance(outline, _Mask):
+        from pycocotools import mask
 
+        if min(outline.size) < 1:
+            raise ValueError(f"its mask has the size {outline.size}")
+        runs: Any = msgspec.structs.asdict(outline)
+        try:
+            runs = mask.frPyObjects(runs, *outline.size) if isinstance(outline.counts, list) else runs
+            return from_corner(*mask.toBbox(runs).tolist())
+        except OverflowError:
+            raise ValueError("its mask has a run length that is negative or too large") from None
+    points = [value for part in outline or () for value in (part if isinstance(part, list) else [part])]
+    return bounds(points) if points else None
+
+
+def _box(item: _Object, size: tuple[float, float]) -> Box:
+    values = item.bbox or []
+    if not any(values) and (outline := _outline(item.segmentation)):
+        return outline
+    written = "XYWH_ABS" if item.bbox_mode is None else str(item.bbox_mode).upper().removeprefix("BOXMODE.")
+    mode = next((mode for position, mode in enumerate(_MODES) if written in (str(position), mode, mode[:-4])), None)
+    if mode is None:
+        raise ValueError(f"bbox_mode is {item.bbox_mode!r}, not one of {', '.join(_MODES)}")
+    if len(values) != (needed := len(mode) - 4):
+        raise ValueError(f"bbox has {len(values)} numbers, not {needed}")
+    if mode == "XYWHA_ABS":
+        return rotated(from_centre(*values[:4]), values[4])
+    box = (values[0], values[1], values[2], values[3]) if mode.startswith("XYXY") else from_corner(*values)
+    if mode.endswith("REL"):
+        if not all(size):
+            raise ValueError("is in fractions, but its image has no width and height")
+        box = scaled(box, *size)
+    degrees = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
+    return rotated(box, number(degrees or 0, "rotation"))
+
+
+def _refuse_other_units(path: Path, plain: list[float]) -> None:
+    """`plain` has six numbers for each box without a `bbox_mode`: its `bbox`, and its image's width and height."""
+    start, extent, size = np.reshape(plain, (-1, 3, 2)).transpose(1, 0, 2)
+    if 2 * ((start <= 1) & (extent > 0) & (extent <= 1)).all(axis=1).sum() > len(start):
+        cause, mode = "fractions of the image", "XYWH_REL"
+    elif ((start < extent) & (extent <= size + 1)).all() and (start + extent > 1.05 * size).any():
+        cause, mode = "two corners", "XYXY_ABS"
+    else:
+        return
+    raise InputError(
+        f"{path}: its boxes look like {cause}, but a COCO box is left, top, width and height in pixels. "
+        f'Convert them, or give each annotation a "bbox_mode" such as "{mode}".'
+    )
+
+
+def _parse(path: Path, files: Files, found: Annotations) -> Iterator[Entry]:
+    content = files.json(path, _File)
     names: dict[str, str] = {}
     for category in sorted(content.categories, key=lambda c: (len(_key(c.id)), _key(c.id))):
         name = str(category.name).strip()
@@ -114,45 +122,30 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         if names.setdefault(_key(category.id), name) != name:
             found.problems.append(f"{path}: two categories have the id {category.id}. Give each its own.")
 
-    entries: dict[str, _Image] = {}
+    entries: dict[str, Entry] = {}
     decoder = msgspec.json.Decoder(_Image, strict=False)
     for position, raw in enumerate(content.images):
         with found.noting(f"{path}, images[{position}]"):
-            entry = decoder.decode(raw)
-            if entries.setdefault(_key(entry.id), entry) != entry:
-                raise ValueError(f"another image also has the id {entry.id}")
-    numbers = _add_images(entries, source, path, files, found)
+            image = decoder.decode(raw)
+            entry = Entry(image.file_name, [], (image.width or 0, image.height or 0))
+            if entries.setdefault(_key(image.id), entry) != entry:
+                raise ValueError(f"another image also has the id {image.id}")
 
     objects = msgspec.json.Decoder(_Object, strict=False)
+    plain: list[float] = []
     for position, raw in enumerate(content.annotations):
         with found.noting(f"{path}, annotations[{position}]"):
             item = objects.decode(raw)
-            image, category_id = _key(item.image_id), _key(item.category_id)
-            if image not in entries:
+            if _key(item.image_id) not in entries:
                 raise ValueError(f"no image has the id {item.image_id}")
-            if category_id not in names:
+            if _key(item.category_id) not in names:
                 raise ValueError(f"no category has the id {item.category_id}")
-            if image in numbers:
-                x, y, width, height = item.bbox
-                kind = Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT
-                found.add_box(numbers[image], names[category_id], (x, y, x + width, y + height), kind)
+            entry, kind = entries[_key(item.image_id)], Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT
+            entry.shapes.append(Shape(names[_key(item.category_id)], _box(item, entry.size), kind))
+            if item.bbox_mode is None and item.bbox and any(item.bbox):
+                plain += (*item.bbox, *entry.size)
+    _refuse_other_units(path, plain)
+    yield from entries.values()
 
 
-def _add_images(entries: dict[str, _Image], source: Source, path: Path, files: Files, found: Annotations) -> dict:
-    """Return the number in `found` of each id whose image could be opened."""
-    numbers: dict[str, int] = {}
-    by_file: dict[Path, str] = {}
-    with found.noting(path):
-        folder = files.image_folder(_image_folders(source), [entry.file_name for entry in entries.values()], path)
-        for key, entry in entries.items():
-            with found.noting(f"{path}, image {key}"):
-                image = files.image(folder, entry.file_name, path)
-                first = by_file.setdefault(image, key)
-                if first == key:
-                    numbers[key] = found.add_image(image, files.header(image), (entry.width or 0, entry.height or 0))
-                elif entries[first].file_name != entry.file_name:
-                    raise ValueError(f"{entry.file_name} and {entries[first].file_name} both lead to {image}")
-                elif first in numbers:
-                    found.warn("images are listed under two ids; their boxes are merged", image)
-                    numbers[key] = numbers[first]
-    return numbers
+JSON = ListedFormat("COCO", ".json", rb'"(file_name|category_id)"\s*:', _parse, usual_name="instances|annotations|coco")

@@ -3,18 +3,22 @@
 import codecs
 import mmap
 import os
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
+from defusedxml import DefusedXmlException, ElementTree
 
 from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, sift, walk
 from cddmsl.errors import InputError
 
 MAX_JSON_BYTES = 2 << 30
 MAX_TEXT_BYTES = 64 << 20
-_SAMPLED_NAMES = 20
+_HEAD_BYTES = 1 << 16
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")  # Label Studio puts it before the name of an uploaded file.
 
 
 def stamp(path: str) -> int:
@@ -46,10 +50,33 @@ def _names(folder: Path) -> list[str]:
     return sorted(name for name in names if not name.startswith("."))
 
 
+def subfolders(folder: Path) -> list[Path]:
+    """The visible ones, sorted. A folder that cannot be listed has none."""
+    names = next(os.walk(folder), ("", [], []))[1]
+    return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__MACOSX"]
+
+
+def head(file: Path) -> bytes:
+    """The first bytes, by which a format is recognised. Empty for what is not a file."""
+    if not file.is_file():
+        return b""
+    with file.open("rb") as opened:
+        return opened.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+
+
+def number(value: Any, name: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"{name} must be a number, not {str(value or '').strip()[:40]!r}") from None
+
+
 class Files:
     def __init__(self) -> None:
         self.stamps: dict[str, int] = {}
         self.unread: list[Path] = []
+        self.opened: list[str] = []
+        self.class_lists: dict[Path, dict[int, str]] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def watch(self, path: Path) -> Path:
@@ -76,9 +103,19 @@ class Files:
 
     def find(self, folder: Path, name: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:
         """The file of that name, or else the one with its stem and one of `suffixes`, in any letter case."""
-        written = folder / name.strip().replace("\\", "/")
+        parts = Path(name.strip().replace("\\", "/")).parts or ("",)
         # A name may carry the folders of the machine on which it was labelled.
-        parent = written.parent if self.listing(written.parent) else folder
+        parents = (folder.joinpath(*parts[start:-1]) for start in range(len(parts) - 1))
+        parent = next((parent for parent in parents if self.listing(parent)), folder)
+        if (found := self._find(parent / parts[-1], suffixes)) or not (prefix := _UPLOAD_PREFIX.match(parts[-1])):
+            return found
+        original = parts[-1][prefix.end() :]
+        if suffixes != SUFFIXES or not original:
+            return None
+        return self._find(parent / original, suffixes) or self._find(parent / original.replace("_", " "), suffixes)
+
+    def _find(self, written: Path, suffixes: Collection[str]) -> Path | None:
+        parent = written.parent
         if written.suffix.lower() in suffixes and written.name in self.listing(parent).get(fold(written.stem), ()):
             return parent / written.name  # Not `a.png.jpg`, which has this name as its stem.
         for stem in (
@@ -101,22 +138,7 @@ class Files:
             f"{folder / name}: no such image, but {listed_in} names it. Add the image or remove the entry."
         )
 
-    def image_folder(self, candidates: Iterable[Path], names: Sequence[str], listed_in: Path) -> Path:
-        """The first candidate among those that hold most of a sample of `names`."""
-        sample = names[:: max(1, len(names) // _SAMPLED_NAMES)]
-        hits = {}
-        for folder in candidates:
-            hits[folder] = sum(self._holds_image(folder, name) for name in sample)
-            if hits[folder] == len(sample):
-                return folder
-        if any(hits.values()):
-            return max(hits, key=hits.__getitem__)
-        raise InputError(
-            f"{listed_in}: its images, such as {names[0]}, are not in {next(iter(hits))} or another usual place. "
-            "Put them there, or name their folder with the option `images`."
-        )
-
-    def _holds_image(self, folder: Path, name: str) -> bool:
+    def holds_image(self, folder: Path, name: str) -> bool:
         try:
             return self.find(folder, name) is not None
         except InputError:
@@ -127,6 +149,7 @@ class Files:
     def limited(self, path: Path, limit: int) -> Path:
         if self.watch(path).stat().st_size > limit:
             raise InputError(f"{path}: is over the limit of {limit >> 20:,} MB for such a file. Split it.")
+        self.opened.append(str(path))
         return path
 
     def text(self, path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -139,6 +162,14 @@ class Files:
         """Trimmed, without the blank ones."""
         return [line for line in map(str.strip, self.text(path).splitlines()) if line]
 
+    def xml(self, path: Path, limit: int) -> Element:
+        try:
+            return ElementTree.fromstring(self.limited(path, limit).read_bytes().lstrip())
+        except DefusedXmlException:
+            raise InputError(f"{path}: declares XML entities, which are not read. Remove its DOCTYPE.") from None
+        except (ParseError, LookupError, ValueError) as error:
+            raise InputError(f"{path}: is not valid XML ({error}). Correct it, and save it as UTF-8.") from None
+
     def json(self, path: Path, shape: Any) -> Any:
         """Decode only the fields of `shape`. The file is mapped, so the rest of it takes no memory of ours."""
         with self.limited(path, MAX_JSON_BYTES).open("rb") as file:
@@ -146,7 +177,7 @@ class Files:
         try:
             return msgspec.json.decode(data[3:] if data[:3] == codecs.BOM_UTF8 else data, type=shape, strict=False)
         except msgspec.ValidationError as error:
-            raise InputError(f"{path}: is not a COCO or BDD100k box file: {error}.") from None
+            raise InputError(f"{path}: is not a box file in a known format: {error}.") from None
         except (msgspec.DecodeError, UnicodeError) as error:
             raise InputError(f"{path}: is not valid UTF-8 JSON: {error}. Export or download it again.") from None
         except RecursionError:

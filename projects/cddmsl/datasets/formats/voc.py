@@ -1,15 +1,17 @@
 """PASCAL VOC and the art sets in its layout: a folder, or one of its split lists."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, child, holds
+from cddmsl.datasets.formats.files import Files, child, holds, holds_images, number
+from cddmsl.datasets.formats.geometry import rotated
+from cddmsl.datasets.formats.places import find_image_folder
 from cddmsl.datasets.formats.source import Role, Source
-from cddmsl.datasets.images import list_images
+from cddmsl.datasets.formats.splits import DEFAULT, ordered, role_of, split_in
+from cddmsl.datasets.images import list_images, walk
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
 
@@ -23,25 +25,36 @@ _DIFFICULT = {"": False, "0": False, "false": False, "unspecified": False, "1": 
 def recognises(path: Path) -> bool:
     if not path.is_dir():
         return path.suffix.lower() == ".txt"
-    return child(path, "ImageSets", "JPEGImages").is_dir() or bool(holds(_xml_folder(path), ".xml"))
+    if child(path, "ImageSets", "JPEGImages").is_dir() and not child(path, "labels").is_dir():
+        return True
+    return bool(holds(_xml_folder(path), ".xml"))
 
 
 def _xml_folder(root: Path) -> Path:
-    folder = child(root, "Annotations")
-    return root if not folder.is_dir() and holds(root, ".xml") else folder
+    usual = child(root, "Annotations")
+    return next((folder for folder in (usual, root, child(root, "labels")) if holds(folder, ".xml")), usual)
+
+
+def _xml_names(labels: Path, files: Files) -> list[str]:
+    """The paths of the XML files below `labels`, without the suffix."""
+    found = [file for folder, _ in walk(labels) for file in holds(files.watch(folder), ".xml")]
+    return [file.relative_to(labels).with_suffix("").as_posix() for file in found]
 
 
 def _lists(root: Path) -> dict[str, Path]:
     sets = child(root, "ImageSets")
-    return {file.stem.lower(): file for folder in (sets, child(sets, "Main")) for file in holds(folder, ".txt")}
+    return {file.stem: file for folder in (sets, child(sets, "Main")) for file in holds(folder, ".txt")}
 
 
 def splits(path: Path, role: Role) -> list[str]:
-    lists = _lists(path)
+    # Not `car_train`, which lists one class.
+    names = [name for name in _lists(path) if split_in(name).lower() == name.lower()]
+    roles = set(map(role_of, names))
+    if roles - {None} and "train" not in roles and DEFAULT not in names:
+        names += [name for name in _lists(path) if not role_of(name)]
     # Without a test list `val` is the test set, and must stay out of training.
-    training = ("trainval", "train") if "test" in lists else ("train", "trainval")
-    order = (*training, "val", "test") if role == "train" else ("test", "val", *training)
-    return [name for name in order if name in lists]
+    names.sort(key=lambda name: (name.lower() == "trainval") != ("test" in roles))
+    return sorted(ordered(names, role), key=lambda name: role == "test" and role_of(name) != "test")
 
 
 def _root(path: Path) -> Path:
@@ -54,11 +67,14 @@ def pieces(source: Source) -> dict[str, Path]:
     root = _root(source.path)
     found = {} if source.path.is_dir() else {"split list": source.path}
     if source.split and not found:
-        found["split list"] = _lists(root).get(source.split.lower(), root / "ImageSets/Main" / f"{source.split}.txt")
-    labels, pictures = _xml_folder(root), child(root, "JPEGImages", "images")
-    if labels == root and not pictures.is_dir():
-        pictures = root
-    return found | {"image folder": source.images or pictures, "label folder": labels}
+        lists = {name.lower(): file for name, file in _lists(root).items()}
+        found["split list"] = lists.get(source.split.lower(), root / "ImageSets/Main" / f"{source.split}.txt")
+    labels = _xml_folder(root)
+    pictures = source.images or child(root, "JPEGImages", "images")
+    if not holds_images(pictures) and labels.is_dir() and (names := _xml_names(labels, Files())):
+        with suppress(InputError):  # The usual folder is then named as missing.
+            pictures = find_image_folder(labels, names, source.images, Files(), Annotations(source.exif))
+    return found | {"image folder": pictures, "label folder": labels}
 
 
 def _identifiers(split_list: Path, folder: Path, files: Files) -> list[str]:
@@ -88,8 +104,9 @@ def read(source: Source, files: Files, found: Annotations) -> None:
     if split_list:
         identifiers = _identifiers(split_list, folder, files)
     else:
-        identifiers = [file.stem for file in holds(files.watch(labels), ".xml")]
+        identifiers = _xml_names(labels, files)
     seen = set()
+    owners: dict[Path, Path] = {}
     for identifier in identifiers:
         with found.noting(identifier):
             file = files.find(labels, identifier, (".xml",))
@@ -99,7 +116,7 @@ def read(source: Source, files: Files, found: Annotations) -> None:
                 found.leave_out("repeated lines of the split list")
             else:
                 seen.add(file)
-                _read_file(file, folder, files, found)
+                _read_file(file, file.relative_to(labels), folder, owners, files, found)
     if not split_list and not found.problems:
         for image in sorted(set(map(str, files.images(folder))) - set(found.images)):
             found.warn("images have no XML file, and are left out", image)
@@ -111,36 +128,26 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         )
 
 
-def _parse(file: Path, files: Files) -> Element:
-    try:
-        root = ElementTree.fromstring(files.limited(file, MAX_XML_BYTES).read_bytes().lstrip())
-    except DefusedXmlException:
-        raise InputError(f"{file}: declares XML entities, which are not read. Remove its DOCTYPE.") from None
-    except (ParseError, LookupError, ValueError) as error:
-        raise InputError(f"{file}: is not valid XML ({error}). Correct it, and save it as UTF-8.") from None
-    if root.tag.lower() != "annotation" and root.find("object") is None:
-        raise InputError(f"{file}: is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
-    return root
-
-
 def _number(parent: Element, tag: str) -> float:
-    text = (parent.findtext(tag) or "").strip()
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{tag} must be a number, not {text[:40]!r}") from None
+    return number(parent.findtext(tag), tag)
 
 
-def _read_file(file: Path, folder: Path, files: Files, found: Annotations) -> None:
-    root, number = Element("annotation"), None
+def _read_file(
+    file: Path, inner: Path, folder: Path, owners: dict[Path, Path], files: Files, found: Annotations
+) -> None:
+    """`inner` is the file's path in the label folder. `owners` holds the XML file of each image so far."""
+    root, added = Element("annotation"), None
     with found.noting(file):
-        root = _parse(file, files)
+        root = files.xml(file, MAX_XML_BYTES)
+        if root.tag.lower() != "annotation" and root.find("object") is None:
+            raise InputError(f"{file}: is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
     with found.noting(file):
-        named = root.findtext("filename", "").strip()
-        image = files.find(folder, file.stem) or (named and files.find(folder, named))
-        image = image or files.image(folder, file.stem, file)
+        stem, named = str(inner.with_suffix("")), root.findtext("filename", "").strip()
+        image = files.find(folder, stem) or (named and files.find(folder, named)) or files.image(folder, stem, file)
+        if owners.setdefault(image, file) != file:
+            raise InputError(f"{file}: labels {image}, as {owners[image]} does. Add its own image, or remove it.")
         width, height = (_number(root, t) if root.findtext(t, "").strip() else 0 for t in ("size/width", "size/height"))
-        number = found.add_image(image, files.header(image), (width, height))
+        added = found.add_image(image, files.header(image), (width, height))
     for position, item in enumerate(root.iterfind("object"), 1):
         with found.noting(f"{file}, object {position}"):
             name, difficult = (item.findtext(tag, "").strip() for tag in ("name", "difficult"))
@@ -151,7 +158,8 @@ def _read_file(file: Path, folder: Path, files: Files, found: Annotations) -> No
                 raise ValueError(f"difficult must be 0 or 1, not {difficult[:40]!r}")
             if x1 == y1 == x2 == y2 == 1:
                 found.leave_out(_PLACEHOLDERS)
-            elif number is not None:
+            else:
                 # VOC counts pixels from 1 and includes the last one.
                 kind = Kind.DIFFICULT if _DIFFICULT[difficult.lower()] else Kind.OBJECT
-                found.add_box(number, name, (x1 - 1, y1 - 1, x2, y2), kind)
+                degrees = number(item.findtext("attributes/attribute[name='rotation']/value") or 0, "rotation")
+                found.add_box(added, name, rotated((x1 - 1, y1 - 1, x2, y2), degrees), kind)

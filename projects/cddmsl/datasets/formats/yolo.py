@@ -1,38 +1,51 @@
 """YOLO text labels as Ultralytics and Roboflow lay them out, described by a `data.yaml`."""
 
+import re
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import yaml
 
 from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, child, holds
+from cddmsl.datasets.formats.darknet import read_rows
+from cddmsl.datasets.formats.files import Files, child, head, holds
+from cddmsl.datasets.formats.geometry import scaled
+from cddmsl.datasets.formats.places import best_folders, find_image_folder
 from cddmsl.datasets.formats.source import Role, Source, first_existing, tidy
+from cddmsl.datasets.formats.splits import ordered, split_in
+from cddmsl.datasets.images import walk
 from cddmsl.errors import InputError
 
 NAME = "YOLO"
-OPTIONS = ("split",)
+OPTIONS = ("split", "images")
 MAX_YAML_BYTES = 1 << 20
-_MARGIN = 0.5  # Fractions may overshoot the image a little; values far outside are pixels.
 
 
 class _Description(msgspec.Struct):
     names: list[str] | dict[int, str] = []
     path: str = ""
-    train: str | list[str] = ""
-    val: str | list[str] = ""
-    valid: str | list[str] = ""
-    test: str | list[str] = ""
     kpt_shape: list[int] = []
+    splits: dict[str, list[str]] = {}
 
-    def entries(self, split: str | None) -> list[str]:
-        value = {"train": self.train, "val": self.val or self.valid, "test": self.test}.get(split or "", "")
-        return [entry for entry in ([value] if isinstance(value, str) else value) if entry not in ("", "null", "~")]
+
+def _splits_in(content: dict[str, Any]) -> dict[str, Any]:
+    """CVAT writes a key for each of the user's subsets, whatever its name."""
+    splits: dict[str, Any] = {}
+    for key, value in content.items():
+        if split_in(key) == key or (key != "names" and str(value).endswith(f"{key}.txt")):
+            if entries := [e for e in (value if isinstance(value, list) else [value]) if e not in ("", "null", "~")]:
+                splits.setdefault(split_in(key), []).extend(entries)
+    return splits
 
 
 def _description_file(path: Path) -> Path:
-    names = ("data.yaml", "data.yml", "dataset.yaml")
-    return first_existing(path / name for name in names) if path.is_dir() else path
+    if not path.is_dir():
+        return path
+    usual = child(path, "data.yaml", "data.yml", "dataset.yaml")
+    others = (file for file in holds(path, ".yaml") + holds(path, ".yml") if re.search(rb"(?m)^names *:", head(file)))
+    return usual if usual.exists() else next(others, usual)
 
 
 def recognises(path: Path) -> bool:
@@ -44,7 +57,8 @@ def _describe(path: Path, files: Files) -> _Description:
     try:
         # This loader keeps every value a string, so the classes `no`, `on` and `007` keep their names.
         content = yaml.load(files.text(file, MAX_YAML_BYTES), yaml.BaseLoader)
-        return msgspec.convert(content, _Description, strict=False)
+        content = msgspec.convert(content, dict[str, Any])
+        return msgspec.convert(content | {"splits": _splits_in(content)}, _Description, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise InputError(f"{file}: is not a YOLO description: {' '.join(str(error).split())}. Correct it.") from None
     except RecursionError:
@@ -54,9 +68,7 @@ def _describe(path: Path, files: Files) -> _Description:
 def splits(path: Path, role: Role) -> list[str]:
     if not path.exists():
         return []
-    description = _describe(path, Files())
-    order = ("train", "val", "test") if role == "train" else ("val", "test", "train")
-    if present := [split for split in order if description.entries(split)]:
+    if present := ordered(_describe(path, Files()).splits, role):
         return present
     raise InputError(f"{path}: names no images. Add a line such as `train: images/train`.")
 
@@ -65,7 +77,7 @@ def _places(source: Source, description: _Description) -> list[Path]:
     """The split's image folders and lists."""
     here = _description_file(source.path).parent
     root = Path(description.path.replace("\\", "/")).expanduser()
-    if not (entries := [entry.replace("\\", "/") for entry in description.entries(source.split)]):
+    if not (entries := [entry.replace("\\", "/") for entry in description.splits.get(source.split or "", ())]):
         raise InputError(f"{source.path}: has no split {source.split!r}. It has {splits(source.path, 'train')}.")
     # `path` often belongs to another machine, and Roboflow writes `../train/images` for a folder beside the file.
     return [
@@ -78,21 +90,37 @@ def pieces(source: Source) -> dict[str, Path]:
     if not source.path.exists():
         return {"description": source.path}
     places = _places(source, _describe(source.path, Files()))
-    return {f"image folder or list{f' {n}' if n > 1 else ''}": place for n, place in enumerate(places, 1)}
+    # Images that are not where the description says may still be found by their label files.
+    needed = [place for place in places if place.exists() or not _label_folder(place).is_dir()]
+    found = {f"image folder or list{f' {n}' if n > 1 else ''}": place for n, place in enumerate(needed, 1)}
+    return found | ({"folder of the option `images`": source.images} if source.images else {})
 
 
-def _listed(source: Source, description: _Description, files: Files, found: Annotations) -> list[Path]:
-    listed = set()
+def _listed(source: Source, description: _Description, files: Files, found: Annotations) -> dict[Path, Path]:
+    """The split's images, sorted, and the label file or label folder of each."""
+    here, listed = _description_file(source.path).parent, {}
     for place in _places(source, description):
-        if place.is_dir():
-            listed.update(files.images(place))
+        if place.is_file():
+            names, labels = files.lines(place), first_existing([here / "labels" / place.stem, here / "labels"])
+            homes = [] if source.images else best_folders([place.parent, here, place.parent.parent], names, files)
+        elif not source.images and place.is_dir() and (present := files.images(place)):
+            folders = {folder: _label_folder(folder) for folder in {image.parent for image in present}}
+            listed.update({image: folders[image.parent] for image in present})
             continue
-        lines = files.lines(place)
-        folder = files.image_folder([place.parent, source.path.parent, place.parent.parent], lines, place)
-        for line in lines:
+        else:
+            labels, homes = _label_folder(place), []
+            texts = [f for sub, _ in walk(labels) for f in holds(files.watch(sub), ".txt") if f.name != "classes.txt"]
+            names = [str(file.relative_to(labels).with_suffix("")) for file in texts]
+        if not names:
+            continue
+        folder = homes[0] if homes else find_image_folder(labels, names, source.images, files, found)
+        label_folder = cache(_label_folder)
+        for name in names:
             with found.noting(place):
-                listed.add(tidy(files.image(folder, line, place)))
-    return sorted(listed)
+                image = tidy(files.image(folder, name, place if place.is_file() else labels))
+                moved = None if homes else files.find(labels, f"{name.removesuffix(image.suffix)}.txt", (".txt",))
+                listed[image] = label_folder(image.parent) if homes else moved or labels
+    return dict(sorted(listed.items()))
 
 
 def images(source: Source) -> list[Path]:
@@ -100,7 +128,7 @@ def images(source: Source) -> list[Path]:
     listed = _listed(source, _describe(source.path, files), files, found)
     if found.problems:
         raise InputError(*found.problems)
-    return listed
+    return list(listed)
 
 
 def _label_folder(folder: Path) -> Path:
@@ -123,46 +151,27 @@ def read(source: Source, files: Files, found: Annotations) -> None:
         found.declare(name.strip())
 
     listed = _listed(source, description, files, found)
-    folders = {folder: _label_folder(folder) for folder in {image.parent for image in listed}}
     used = set()
-    for image in listed:
-        file, number = None, None
+    for image, labels in listed.items():
+        file, shapes = None, []
         with found.noting(image):
-            number = found.add_image(image, files.header(image))
-        with found.noting(image):
-            if not (file := files.find(folders[image.parent], f"{image.stem}.txt", (".txt",))):
-                found.warn("images have no label file, and count as images without objects", image)
-                continue
+            file = labels if labels.is_file() else files.find(labels, f"{image.stem}.txt", (".txt",))
             if file in used:
                 raise InputError(f"{file}: could belong to {image.name} or another image with that stem. Keep one.")
-            used.add(file)
-            for position, line in enumerate(files.text(file).splitlines(), 1):
-                if words := line.partition("#")[0].split():
-                    with found.noting(f"{file}, line {position}"):
-                        name, (x1, y1, x2, y2) = _parse(words[:5] if description.kpt_shape else words, names)
-                        if number is not None:
-                            width, height = found.sizes[number]
-                            found.add_box(number, name, (x1 * width, y1 * height, x2 * width, y2 * height))
+            if file:
+                used.add(file)
+                shapes = read_rows(file, names, files, found, pose=bool(description.kpt_shape))
+            elif other := files.find(labels, image.stem, (".xml", ".json")):
+                found.warn("label files are not YOLO text files; they and their images are left out", other)
+                continue
+            else:
+                found.warn("images have no label file, and count as images without objects", image)
+        with found.noting(image):
+            header = files.header(image)
+            added = found.add_image(image, header)
+            for name, box, _ in shapes:
+                found.add_box(added, name, scaled(box, *header.size(source.exif)))
     if all(place.is_dir() for place in _places(source, description)):
-        for file in sorted({file for folder in folders.values() for file in holds(folder, ".txt")} - used):
+        for file in sorted({file for folder in set(listed.values()) for file in holds(folder, ".txt")} - used):
             if file.name != "classes.txt":
                 found.warn("label files have no image, and are left out", file)
-
-
-def _parse(words: list[str], names: dict[int, str]) -> tuple[str, tuple[float, float, float, float]]:
-    """The class, and `x1 y1 x2 y2` in fractions of the image."""
-    try:
-        label, *values = map(float, words)
-    except ValueError:
-        raise ValueError(f"{' '.join(words)[:60]!r} is not numbers with decimal points, parted by spaces") from None
-    if not label.is_integer() or int(label) not in names:
-        raise ValueError(f"the class number {words[0]} is not in `names`, which has {min(names)} to {max(names)}")
-    if len(values) < 4 or len(values) % 2:
-        raise ValueError(f"has {len(words)} values, but a line is `class x y width height`, or a class and a polygon")
-    if not all(-_MARGIN <= value <= 1 + _MARGIN for value in values):
-        raise ValueError("coordinates must be fractions of the image's size, from 0 to 1")
-    name = names[int(label)].strip()
-    if len(values) > 4:
-        return name, (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
-    x, y, width, height = values
-    return name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
