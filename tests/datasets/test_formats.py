@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from cddmsl.datasets.names import PRESETS, ClassList
 from cddmsl.datasets.records import Kind
@@ -164,15 +164,16 @@ def test_coco_lists_every_bad_entry(tmp_path):
         item.update(fault)
     content["images"][2]["file_name"] = "gone.jpg"
     found = problems(write(path, content))
-    for problem, words in zip(found, ("gone.jpg", "annotations[0]", "image has the id 9", "id 8"), strict=True):
+    for problem, words in zip(found, ("annotations[0]", "image has the id 9", "id 8", "gone.jpg"), strict=True):
         assert words in problem and path.name in problem
 
 
 def test_coco_images_may_lie_anywhere_with_the_option(tmp_path):
     path = write_coco(tmp_path, PICTURES)
-    (tmp_path / "train").rename(tmp_path / "elsewhere")
+    (tmp_path / "far").mkdir()
+    (tmp_path / "train").rename(tmp_path / "far/away")
     assert "option `images`" in problems(path)[0]
-    assert boxes(load(path, images=tmp_path / "elsewhere")) == expected()
+    assert boxes(load(path, images=tmp_path / "far/away")) == expected()
 
 
 def test_voc_takes_one_from_the_near_edges_only_and_skips_parts(tmp_path):
@@ -217,25 +218,47 @@ def test_a_list_of_placeholder_boxes_is_refused(tmp_path):
     assert "unlabelled images only" in problems(write_voc(tmp_path, one(Box("car", 0, 0, 1, 1)), "extra"))[0]
 
 
-def test_a_wrong_annotated_size_is_named_and_nothing_is_rescaled(tmp_path):
+def test_a_box_outside_its_image_is_only_kept_for_testing(tmp_path):
     scene = one(Box("car", 1, 2, 120, 40), Box("car", 100, 2, 120, 40))
     path = write_voc(tmp_path, scene)
-    edit(tmp_path / "Annotations/a.xml", "<width>96", "<width>192.0")
-    tested, trained = load(path, "test"), load(path, "train")
-    assert "a.jpg (is 96x64, annotated as 192x64)" in tested.summary()
-    assert boxes(tested) == expected(scene)
-    assert boxes(trained) == [scene[0].boxes[:1]]
-    assert "1 boxes lie wholly outside their image, and are left out" in trained.summary()
+    assert (boxes(load(path, "test")), boxes(load(path, "train"))) == (expected(scene), [scene[0].boxes[:1]])
 
 
-def test_boxes_drawn_on_stored_pixels_point_to_the_exif_option(tmp_path):
-    path, tags = write_coco(tmp_path, one(Box("car", 1, 2, 30, 40))), Image.Exif()
-    tags[274] = 6
-    Image.new("RGB", (96, 64)).save(tmp_path / "train/a.jpg", exif=tags)
-    displayed, stored = load(path), load(path, exif=False)
-    assert (displayed.records[0].size, stored.records[0].size) == ((64, 96), (96, 64))
-    assert "only with exif=False" in displayed.summary()
-    assert "only with exif" not in stored.summary()
+@pytest.mark.parametrize("name", ["coco", "voc"])
+def test_boxes_follow_a_resized_image_and_other_shapes_are_left_out_or_refused(tmp_path, name):
+    scene = pictures(4)
+    path = WRITERS[name](tmp_path, scene)
+    images = sorted(tmp_path.rglob("*.jpg"))
+    write(images[0], np.zeros((32, 48, 3), np.uint8))
+    write(images[3], np.zeros((64, 64, 3), np.uint8))
+    loaded = load(path)
+    halved = sorted(Box(box.name, *(value / 2 for value in box[1:5])) for box in scene[0].boxes)
+    assert boxes(loaded) == [halved, *expected(scene[1:3])]
+    assert images[0].name in loaded.summary() and images[3].name in loaded.summary()
+    write(images[2], np.zeros((96, 64, 3), np.uint8))
+    assert [problem.split()[0] for problem in problems(path)] == list(map(str, images[2:]))
+
+
+def white_box(image):
+    return Box("car", *image.convert("L").point(lambda level: 255 * (level > 128)).getbbox())
+
+
+@pytest.mark.parametrize("exif", [True, False])
+@pytest.mark.parametrize("on_stored", [range(1, 9), (5, 6), ()])
+def test_boxes_fit_turned_photos_in_whichever_frame_they_were_drawn(tmp_path, exif, on_stored):
+    scene, right, tags = [], [], Image.Exif()
+    (tmp_path / "photos").mkdir()
+    # Orientations 2 to 4 keep the size, so their frame is known only where the whole set agrees.
+    for orientation in range(1 if len(on_stored) == 8 else 5, 9):
+        image, tags[274] = Image.new("RGB", (96, 64)), orientation
+        image.paste("white", (8, 16, 40, 24))
+        image.save(file := tmp_path / f"photos/{orientation}.jpg", exif=tags)
+        with Image.open(file) as stored:
+            displayed = ImageOps.exif_transpose(stored)
+        labelled = image if orientation in on_stored else displayed
+        scene.append(Picture(file.stem, np.asarray(labelled), [white_box(labelled)]))
+        right.append([white_box(displayed if exif else image)])
+    assert boxes(load(write_coco(tmp_path / "set", scene), images=tmp_path / "photos", exif=exif)) == right
 
 
 def test_yolo_in_roboflows_layout_with_a_polygon_and_a_missing_label_file(tmp_path):

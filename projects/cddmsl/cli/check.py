@@ -1,7 +1,7 @@
 """Read a set or a config's data, decode every image, and list every problem.
 
-A SET is the folder or zip file that a labelling tool exported, a label file, or a folder of images. Where it has several
-splits, all are read. The exit status is 1 if training or testing would fail.
+A SET is the folder or zip file that a labelling tool exported, a label file, or a folder of images. Where it has
+several splits, all are read. The exit status is 1 if training or testing would fail.
 
   cddmsl check export.zip
   cddmsl check day/labels --images day/photos

@@ -27,7 +27,7 @@ def cached(key: str, read: Callable[[Files], Annotations]) -> Annotations:
             return entry.annotations
     files = Files()
     # Another version of a reader may read the same files differently.
-    for module in (*Path(__file__).with_name("formats").glob("*.py"), Path(__file__).with_name("images.py")):
+    for module in Path(__file__).parent.rglob("*.py"):
         files.watch(module)
     annotations = read(files)
     annotations.label_files = files.opened

@@ -13,7 +13,6 @@ from cddmsl.datasets.formats.source import Role
 from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.leaks import shared_images
-from cddmsl.datasets.names import normalise
 from cddmsl.datasets.sets import ImageSet, inspect_set
 from cddmsl.errors import InputError
 
@@ -78,10 +77,9 @@ def examine(sets: list[ImageSet], images: Iterable[Path], problems: Iterable[str
     """Decode the sets' images and `images`, and add what fails to the problems already known."""
     seen: dict[Path, None] = {}
     boxes: Counter[str] = Counter()
-    spellings: dict[str, str] = {}
     for loaded in sets:
         fresh = replace(loaded, records=[record for record in loaded.records if record.image not in seen])
-        boxes.update({spellings.setdefault(normalise(name), name): n for name, n in fresh.box_counts().items()})
+        boxes.update(fresh.box_counts())
         seen.update(dict.fromkeys(record.image for record in fresh.records))
     seen.update(dict.fromkeys(images))
 

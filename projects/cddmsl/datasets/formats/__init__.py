@@ -74,7 +74,7 @@ def locate(spec: Mapping, role: Role, labelled: bool = True) -> tuple[Format, So
     if reader is None and not folder.recognises(source.path):
         raise InputError(
             f"{source.path}: is not a set in a known format. Name the folder or zip file that your labelling tool "
-            "exported, its label file, or a folder of images. docs/data.md lists the formats."
+            "exported, its label file, or a folder of images or videos. docs/data.md lists the formats."
         )
     reader = reader or folder
     given = [name for name in ("split", "beta", "timeofday", "images") if getattr(source, name) is not None]

@@ -193,6 +193,7 @@ def _add_boxes(image: int | None, frame: _Frame, found: Annotations) -> None:
             found.leave_out("labels without a box, such as lanes")
             continue
         name, flags = label.category.strip(), label.attributes
+        name = name.lower() if name.lower() in (*_CLASSES, *_NAMES_OF_2018.values()) else name
         region = _IGNORE_REGIONS.get(name.lower())
         kind = Kind.CROWD if region or (flags and (flags.crowd or flags.ignored)) else Kind.OBJECT
         found.add_box(image, region or name, (box.x1, box.y1, box.x2, box.y2), kind)

@@ -110,9 +110,9 @@ class ListedFormat:
         for file in self._chosen(source):
             files.watch(file.parent)
             # A stray file among the labels of single images, unlike a damaged one, has no image.
-            if self.per_image and head(file).strip() and not self._matches(file):
-                if not any(files.holds_image(folder, file.stem) for folder in usual_folders(file, source.images)):
-                    continue
+            doubtful = self.per_image and head(file).strip() and not self._matches(file)
+            if doubtful and not any(files.holds_image(f, file.stem) for f in usual_folders(file, source.images)):
+                continue
             with found.noting(file):
                 for entry in self.parse(file, files, found):
                     if not entry.subset or split_in(entry.subset) == (source.split or DEFAULT):

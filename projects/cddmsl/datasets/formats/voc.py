@@ -1,7 +1,6 @@
 """PASCAL VOC and the art sets in its layout: a folder, or one of its split lists."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -72,8 +71,11 @@ def pieces(source: Source) -> dict[str, Path]:
     labels = _xml_folder(root)
     pictures = source.images or child(root, "JPEGImages", "images")
     if not holds_images(pictures) and labels.is_dir() and (names := _xml_names(labels, Files())):
-        with suppress(InputError):  # The usual folder is then named as missing.
+        try:
             pictures = find_image_folder(labels, names, source.images, Files(), Annotations(source.exif))
+        except InputError:
+            if not pictures.is_dir():
+                raise
     return found | {"image folder": pictures, "label folder": labels}
 
 
@@ -101,10 +103,7 @@ def read(source: Source, files: Files, found: Annotations) -> None:
     places = pieces(source)
     folder, labels, split_list = places["image folder"], places["label folder"], places.get("split list")
     found.split = split_list.stem if split_list else "every XML file"
-    if split_list:
-        identifiers = _identifiers(split_list, folder, files)
-    else:
-        identifiers = _xml_names(labels, files)
+    identifiers = _identifiers(split_list, folder, files) if split_list else _xml_names(labels, files)
     seen = set()
     owners: dict[Path, Path] = {}
     for identifier in identifiers:

@@ -34,9 +34,9 @@ def _splits_in(content: dict[str, Any]) -> dict[str, Any]:
     """CVAT writes a key for each of the user's subsets, whatever its name."""
     splits: dict[str, Any] = {}
     for key, value in content.items():
-        if split_in(key) == key or (key != "names" and str(value).endswith(f"{key}.txt")):
-            if entries := [e for e in (value if isinstance(value, list) else [value]) if e not in ("", "null", "~")]:
-                splits.setdefault(split_in(key), []).extend(entries)
+        entries = [e for e in (value if isinstance(value, list) else [value]) if e not in ("", "null", "~")]
+        if entries and (split_in(key) == key or (key != "names" and value == f"{key}.txt")):
+            splits.setdefault(split_in(key), []).extend(entries)
     return splits
 
 
