@@ -74,10 +74,10 @@ def test_a_broken_label_file_and_a_truncated_image_are_named_in_one_pass(tmp_pat
 
 
 def test_the_report_on_a_plain_folder(tmp_path, capsys):
-    write(write_folder(tmp_path, pictures(2)) / "phone.heic", "")
+    write(write_folder(tmp_path, pictures(2)) / "camera.nef", "")
     assert main(["check", str(tmp_path)]) == 0
     report = capsys.readouterr().out
-    assert "phone.heic" in report and report.endswith("Checked 2 images: no problems.\n")
+    assert "camera.nef" in report and report.endswith("Checked 2 images: no problems.\n")
 
 
 def test_a_config_has_its_twins_decoded_and_an_absent_test_domain_only_warns(tmp_path, monkeypatch, check):

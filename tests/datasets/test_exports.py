@@ -12,6 +12,7 @@ import exports
 from cddmsl.cli.main import main
 from cddmsl.datasets.checking import check_set
 from cddmsl.datasets.formats import archives
+from cddmsl.datasets.ledger import LEDGER
 from cddmsl.datasets.sets import load_set, unlabelled_images
 from cddmsl.datasets.subsets import list_text
 from cddmsl.errors import InputError
@@ -111,6 +112,18 @@ def test_splits_may_use_the_same_file_names_and_be_asked_for_by_role(tmp_path):
 def test_subsets_without_a_role_are_read_together(tmp_path, writer):
     writer(tmp_path, {"north": TRAIN, "south": VAL}, NAMES)
     assert read(tmp_path) == drawn(TRAIN + VAL)
+
+
+def test_a_folder_of_several_sets_is_not_one_set_and_predictions_in_it_are_no_labels(tmp_path):
+    for name, scene in (("day", TRAIN), ("night", VAL)):
+        write_yolo(tmp_path / "sets" / name, scene)
+    assert "no label was read" in check_set(tmp_path / "sets").problems[0]
+    results = write_coco(write_folder(tmp_path / "photos", TRAIN) / "results", TRAIN).parents[1]
+    written = [file for file in results.rglob("*") if file.is_file()]
+    lines = [json.dumps([str(file.relative_to(results)), file.stat().st_size, 0]) for file in written]
+    write(results / LEDGER, "\n".join(lines))
+    findings = check_set(tmp_path / "photos")
+    assert (findings.images, findings.boxes, findings.problems) == (len(TRAIN), {}, [])
 
 
 def test_voc_files_in_subfolders_keep_their_own_images(tmp_path):

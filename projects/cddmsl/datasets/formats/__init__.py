@@ -52,6 +52,9 @@ def _labelled_reader(path: Path, depth: int = _DEPTH) -> Format | None:
     if reader := next((candidate for candidate in FORMATS if candidate.recognises(path)), None):
         return reader
     inner = {sub: reader for sub in subfolders(path) if depth and (reader := _labelled_reader(sub, depth - 1))}
+    # Subfolders with splits of their own are separate sets, and one of them may be meant for testing.
+    if len(inner) > 1 and any(reader.splits(sub, "train") for sub, reader in inner.items()):
+        return None
     return Nested(inner) if len({reader.NAME for reader in inner.values()}) == 1 else None
 
 

@@ -13,6 +13,7 @@ import msgspec
 from defusedxml import DefusedXmlException, ElementTree
 
 from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, sift, walk
+from cddmsl.datasets.ledger import LEDGER
 from cddmsl.errors import InputError
 
 MAX_JSON_BYTES = 2 << 30
@@ -51,9 +52,11 @@ def _names(folder: Path) -> list[str]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """The visible ones, sorted. A folder that cannot be listed has none."""
-    names = next(os.walk(folder), ("", [], []))[1]
-    return [folder / name for name in sorted(names) if not name.startswith(".") and name != "__MACOSX"]
+    """The visible ones, sorted. What `predict` wrote counts only where it is all that the folder holds."""
+    _, folders, names = next(os.walk(folder), ("", [], []))
+    visible = [folder / name for name in sorted(folders) if not name.startswith(".") and name != "__MACOSX"]
+    alone = len(visible) == 1 and all(name.startswith(".") for name in names)
+    return [sub for sub in visible if alone or not os.path.lexists(sub / LEDGER)]
 
 
 def head(file: Path) -> bytes:

@@ -108,7 +108,8 @@ class ListedFormat:
 
     def _entries(self, source: Source, files: Files, found: Annotations) -> Iterator[tuple[Path, Entry]]:
         for file in self._chosen(source):
-            files.watch(file.parent)
+            for folder in file.parents[: len(file.parts) - len(source.path.parts)]:
+                files.watch(folder)
             # A stray file among the labels of single images, unlike a damaged one, has no image.
             doubtful = self.per_image and head(file).strip() and not self._matches(file)
             if doubtful and not any(files.holds_image(f, file.stem) for f in usual_folders(file, source.images)):
@@ -120,7 +121,9 @@ class ListedFormat:
 
     def read(self, source: Source, files: Files, found: Annotations) -> None:
         files.watch(source.path)
-        found.split = source.split or ("all" if self.per_image else " + ".join(f.name for f in self._chosen(source)))
+        chosen = self._chosen(source)
+        by_name = not (self.per_image or self.subsets(chosen[0]))
+        found.split = " + ".join(file.name for file in chosen) if by_name else source.split or "all"
         groups: dict[tuple[Path, str], list[tuple[Path, Entry]]] = {}
         for file, entry in self._entries(source, files, found):
             groups.setdefault((file.parent if self.per_image else file, entry.subset), []).append((file, entry))
@@ -130,11 +133,12 @@ class ListedFormat:
             with found.noting(labels):
                 names = [entry.image for _, entry in entries]
                 folder = find_image_folder(labels, names, source.images, files, found, subset)
-                folders.add(folder)
+                if self.per_image and (folder == labels or not source.split):  # Else another split may label them.
+                    folders.add(folder)
                 for file, entry in entries:
                     with found.noting(f"{file}, image {entry.image}"):
                         _add(entry, file, files.image(folder, entry.image, file), added, files, found)
-        if self.per_image and not (source.split or found.problems):
+        if not found.problems:
             for image in sorted({f for folder in folders for f in holds(folder, "") if is_image(f.name)} - set(added)):
                 found.warn("images have no label file, and are left out", image)
 

@@ -33,7 +33,9 @@ class Nested:
 
     def splits(self, path: Path, role: Role) -> list[str]:
         names = list(dict.fromkeys(name for name, _, _ in self._splits(role)))
-        return [] if names == [DEFAULT] else names if len(self._readers) == 1 else ordered(names, role)
+        if len(self._readers) > 1:
+            names = ordered(names, role)
+        return [] if names == [DEFAULT] else names
 
     def _parts(self, source: Source) -> "list[tuple[Format, Source]]":
         if parts := [

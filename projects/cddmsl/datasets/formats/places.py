@@ -22,12 +22,7 @@ def usual_folders(labels: Path, given: Path | None = None, subset: str = "") -> 
     words = [w for w in (subset, stem, stem.partition("_")[2], *reversed(re.split(r"[_.-]", stem))) if w]
     if given:
         own = [root / word for word in (*words, here.name) for root in (given, given / "images")]
-        return [
-            *filter(Path.is_dir, own),
-            given,
-            given / "images",
-            *subfolders(given)[:1] * (len(subfolders(given)) == 1),
-        ]
+        return [*filter(Path.is_dir, own), given, given / "images"]
     own = [f for w in words for root in (here, above) for f in (root / "images" / w, root / w / "images", root / w)]
     tops = [top for top in (here, *here.parents)[:4] if top.name.lower().startswith(("ann", "label"))]
     mirrored = [top.parent / name / here.relative_to(top) for top in tops for name in _IMAGE_FOLDERS]

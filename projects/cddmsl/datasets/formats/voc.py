@@ -1,6 +1,7 @@
 """PASCAL VOC and the art sets in its layout: a folder, or one of its split lists."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -70,12 +71,11 @@ def pieces(source: Source) -> dict[str, Path]:
         found["split list"] = lists.get(source.split.lower(), root / "ImageSets/Main" / f"{source.split}.txt")
     labels = _xml_folder(root)
     pictures = source.images or child(root, "JPEGImages", "images")
+    if labels == root and not (source.images or pictures.is_dir()):
+        pictures = root
     if not holds_images(pictures) and labels.is_dir() and (names := _xml_names(labels, Files())):
-        try:
+        with suppress(InputError):  # Reading says so.
             pictures = find_image_folder(labels, names, source.images, Files(), Annotations(source.exif))
-        except InputError:
-            if not pictures.is_dir():
-                raise
     return found | {"image folder": pictures, "label folder": labels}
 
 
@@ -104,6 +104,8 @@ def read(source: Source, files: Files, found: Annotations) -> None:
     folder, labels, split_list = places["image folder"], places["label folder"], places.get("split list")
     found.split = split_list.stem if split_list else "every XML file"
     identifiers = _identifiers(split_list, folder, files) if split_list else _xml_names(labels, files)
+    if identifiers and not holds_images(folder):
+        folder = find_image_folder(labels, identifiers, source.images, files, found)
     seen = set()
     owners: dict[Path, Path] = {}
     for identifier in identifiers:

@@ -81,7 +81,11 @@ def _places(source: Source, description: _Description) -> list[Path]:
         raise InputError(f"{source.path}: has no split {source.split!r}. It has {splits(source.path, 'train')}.")
     # `path` often belongs to another machine, and Roboflow writes `../train/images` for a folder beside the file.
     return [
-        tidy(first_existing([here / root / e, here / e, here / e.removeprefix("../"), here.parent / root / e]))
+        tidy(
+            first_existing(
+                [here / root / e, here / e, here / e.removeprefix("../"), here.parent / root / e, child(here, e)]
+            )
+        )
         for e in entries
     ]
 
