@@ -40,6 +40,7 @@ def test_the_table_gives_the_start_only_for_the_same_images(data, trained, tmp_p
     for domain in start.values():
         domain["AP50"], domain["intervals"]["AP50"] = 77.7, [66.6, 88.8]
     (work / "start/metrics.json").write_text(json.dumps(start))
+    (work / "metrics.json").unlink()
     words = ["test", tiny.CITY, work / "detector.pth", "--work-dir", work]
     assert tiny.command(*words, options={"test_dataloader.dataset.domains.foggy.beta": 0.02}) == 0
 

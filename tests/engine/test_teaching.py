@@ -122,6 +122,7 @@ def test_another_detector_is_the_teacher_and_only_a_resumed_run_keeps_it(data, t
         file.unlink()
     assert train(RESNET, tmp_path) == 0
     assert len(torch.load(teacher)["meta"]["dataset_meta"]["classes"]) == 20
+    assert (tmp_path / "teacher_earlier/burn_in.pth").stat().st_mtime_ns == written
 
 
 def test_a_trial_trains_a_teacher_of_its_own_on_two_processes(data, tmp_path):

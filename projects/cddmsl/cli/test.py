@@ -1,4 +1,7 @@
-"""Score a checkpoint on each test domain, and write metrics.json in the work folder.
+"""Score a checkpoint on each test domain, and keep the scores with it.
+
+The scores of RUN/detector.pth are added to RUN/metrics.json, and those of another file go into scores/ beside it.
+--work-dir names another place. No earlier score is replaced.
 
 cddmsl test configs/cddmsl_city_foggy.py work_dirs/cddmsl_city_foggy/detector.pth --domains foggy
 cddmsl test my_config.py detector.pth --test night=night/instances.json
@@ -36,7 +39,6 @@ def run(args: argparse.Namespace) -> None:
     from cddmsl.engine.exports import FINAL
     from cddmsl.engine.preflight import absent_domains
     from cddmsl.engine.terminal import command_line
-    from cddmsl.evaluation.report.results import START
 
     if not is_detector(cfg):
         raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")
@@ -50,11 +52,9 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(*absent)
     if args.show_dir:
         cfg.default_hooks.visualization.update(draw=True, test_out_dir=args.show_dir)
-    jobs.test(cfg, args.checkpoint)
-    work_dir = Path(cfg.work_dir)
-    if args.checkpoint:
-        summary.conclude(cfg, work_dir, summary.predict_command(args.checkpoint))
-    elif (trained := work_dir / FINAL).exists():
-        summary.conclude(cfg, work_dir / START, summary.predict_command(trained))
-    else:
-        summary.conclude(cfg, work_dir / START, command_line("train", args.config, "--work-dir", work_dir))
+    scored = jobs.test(cfg, args.checkpoint)
+    checkpoint = Path(args.checkpoint) if args.checkpoint else None
+    following = summary.predict_command(trained := checkpoint or Path(cfg.work_dir, FINAL))
+    if not trained.exists():
+        following = command_line("train", args.config, "--work-dir", cfg.work_dir)
+    summary.conclude(cfg, scored, following, checkpoint, tested=True)

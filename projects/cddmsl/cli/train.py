@@ -35,11 +35,11 @@ def run(args: argparse.Namespace) -> None:
         cfg.from_burn_in = args.from_burn_in
     if args.auto_scale_lr:
         cfg.merge_from_dict({"auto_scale_lr.enable": True})
-    scores = jobs.train(cfg, args.trial)
+    scored = jobs.train(cfg, args.trial)
     if is_detector(cfg):
-        work_dir = Path(cfg.work_dir)
-        following = summary.predict_command(work_dir / FINAL)
+        final = Path(cfg.work_dir, FINAL)
+        following = summary.predict_command(final)
         if args.trial:
             whole_run = command_line(*(word for word in args.typed if word != "--trial"))
             following = whole_run if args.launcher == "none" else "the same command without --trial"
-        summary.conclude(cfg, work_dir if scores else None, following)
+        summary.conclude(cfg, scored, following, final)

@@ -11,9 +11,12 @@ from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
 from cddmsl.engine import jobs
 from cddmsl.engine.config import read_config
 from cddmsl.engine.exports import BURN_IN, FINAL
+from cddmsl.engine.folder import lock_folder
+from cddmsl.errors import InputError
 from cddmsl.evaluation.report.building import build_tables
 from cddmsl.evaluation.report.page import write_page, write_run_page
 from cddmsl.evaluation.report.results import load_results
+from cddmsl.evaluation.storing import PAGE
 from cddmsl.paths import CONFIGS
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
@@ -21,6 +24,7 @@ from cddmsl.prediction.predictor import Predictor
 SOURCE, PLUS, ORACLE = "Source only", "CDDMSL+", "Oracle"
 _FOLDERS = {SOURCE: "source_only", PLUS: "cddmsl_plus", ORACLE: "oracle"}
 _PICTURED = 3  # Scenes of each look.
+_SHEET = "detections.jpg"
 _DATASET = "train_dataloader.dataset"
 
 
@@ -35,6 +39,14 @@ def run_demo(
     out: Path, train_scenes: int = 240, test_scenes: int = 40, options: Mapping[str, Any] | None = None
 ) -> Demo:
     """`options` override the demo's config."""
+    present = [out / name for name in ("scenes", _SHEET, PAGE) if (out / name).exists()]
+    if present and not (out / "scenes" / "labelled" / "images").is_dir():
+        raise InputError(f"{present[0]} is not from `cddmsl demo`, and would be replaced. Choose another --out.")
+    with lock_folder(out):
+        return _run(out, train_scenes, test_scenes, options)
+
+
+def _run(out: Path, train_scenes: int, test_scenes: int, options: Mapping[str, Any] | None) -> Demo:
     data = out.absolute() / "scenes"
     shared = {f"{_DATASET}.labelled.clear.path": write_scenes(data / "labelled", "clear", train_scenes, seed=0)}
     hazy = write_scenes(data / "unlabelled", "hazy", max(train_scenes // 2, 1), seed=1)
@@ -55,11 +67,11 @@ def run_demo(
         print(f"\nRun {number} of {len(folders)}: {method}", flush=True)
         settings = {**shared, **own[method], "method": method, "work_dir": str(folder), **(options or {})}
         scored = jobs.train(cfg := read_config(CONFIGS / "_base_" / "demo.py", settings))
-        scores[method] = {look: scored[f"{look}/AP50"] for look in LOOKS}
+        scores[method] = {look: scored.scores[f"{look}/AP50"] for look in LOOKS}
         write_run_page(cfg, folder)
 
     results, checkpoint = load_results(list(folders.values())), folders[PLUS] / FINAL
-    _picture(checkpoint, data).save(picture := out / "detections.jpg", quality=90)
+    _picture(checkpoint, data).save(picture := out / _SHEET, quality=90)
     return Demo(scores, checkpoint, picture, write_page(results, build_tables(results), out))
 
 

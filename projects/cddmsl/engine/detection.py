@@ -15,8 +15,10 @@ from torch import nn
 from cddmsl.captioning.training import provide_mapper
 from cddmsl.datasets.pairs import DOMAIN_KEYS, switched_on
 from cddmsl.engine import checkpoints, preflight
+from cddmsl.engine.averaging import averaged_weights, restart_average
 from cddmsl.engine.config import derive, own_mapper, uses_own_mapper, uses_teacher
 from cddmsl.engine.config_text import VerbatimConfig
+from cddmsl.engine.destinations import destination_of, weights_digest
 from cddmsl.engine.exports import BEST, BURN_IN, FINAL, ExportHook
 from cddmsl.engine.runner import StepRunner
 from cddmsl.engine.stages import JointTeacherHook
@@ -25,6 +27,7 @@ from cddmsl.engine.teaching import TeacherHook
 from cddmsl.errors import InputError
 from cddmsl.evaluation.metric import DomainMetric
 from cddmsl.evaluation.report.results import START
+from cddmsl.evaluation.storing import SCORES, Destination, make_room
 from cddmsl.weights.files import Tensors
 
 
@@ -65,14 +68,19 @@ class CDDMSLRunner(StepRunner):
             if not (self.cfg.val_dataloader and name in self.cfg.val_dataloader.dataset.domains):
                 self.logger.warning(f"validation.{name} is skipped: it is absent, or no labelled set has that name.")
         self.claim_work_folder()
-        if uses_own_mapper(self.cfg):
-            with torch.random.fork_rng(devices=[]):
-                provide_mapper(self.cfg, mapper := own_mapper(self.cfg))
-            self.bare_model.v2l.checkpoint = self.cfg.model.v2l.checkpoint = str(mapper)
-        model = super().train()
-        # A test that follows scores these weights, not those of `load_from`.
-        self._has_loaded, self._load_from = True, str(Path(self.work_dir, FINAL))
+        with self._lock:
+            if uses_own_mapper(self.cfg):
+                with torch.random.fork_rng(devices=[]):
+                    provide_mapper(self.cfg, mapper := own_mapper(self.cfg))
+                self.bare_model.v2l.checkpoint = self.cfg.model.v2l.checkpoint = str(mapper)
+            model = super().train()
+        # A test that follows scores the weights as they were saved, not those of `load_from`.
+        detector, work_dir = self.bare_model.detector, Path(self.work_dir)
+        detector.load_state_dict(detector.state_as_trained(self.bare_model.compute_type))
+        self._has_loaded, self._load_from = True, str(work_dir / FINAL)
         self._loaded_meta = self.checkpoint_meta()
+        if dist.is_main_process():
+            make_room(work_dir, work_dir / SCORES / "earlier", self._tested_run())
         return model
 
     def stage(self) -> tuple[str, range]:
@@ -104,10 +112,7 @@ class CDDMSLRunner(StepRunner):
         if not (self._has_loaded or self._load_from):
             raise InputError("There is no checkpoint to test. Set load_from.")
         self._prepare_test()
-        meta = self._loaded_meta
-        # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
-        run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
-        self._record_scores(Path(self.work_dir), {**run, "trial": bool(meta.get("trial"))}, self._load_from)
+        self._record_scores(destination_of(Path(self._load_from), self.cfg), self._tested_run())
         with closing(self.progress):
             scores = super().test()
         dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
@@ -115,21 +120,22 @@ class CDDMSLRunner(StepRunner):
 
     def test_start(self) -> dict:
         """Score the detector that training would start from."""
-        self.call_hook("before_run")
         self._load_from = self._load_from or self.cfg.get("from_burn_in")
         self._prepare_test()
         if not self._has_loaded:
             self._init_model_weights()
-        scores = self.score_start()
+        self.call_hook("before_run")
+        scores = self.score_start(displace=False)
         self.call_hook("after_run")
         return scores
 
-    def score_start(self) -> dict:
+    def score_start(self, displace: bool = True) -> dict:
         """Score the present weights into the folder `start`, and leave the random numbers as they were."""
         weights = self._load_from or self.cfg.get("from_burn_in")
         self.logger.info(f"Scoring the starting point: {weights or 'the untrained detector'}.")
         run = {"method": "Start", "labelled": [], "unlabelled": [], "trial": bool(self.cfg.get("trial"))}
-        self._record_scores(Path(self.work_dir, START), run, weights)
+        destination = Destination(Path(self.work_dir, START), Path(self.work_dir, SCORES, START), displace)
+        self._record_scores(destination, run | self._provenance(weights))
         with closing(self.progress), torch.random.fork_rng(devices=[]):  # A loader draws a seed from the generator.
             return self.test_loop.run()
 
@@ -139,12 +145,30 @@ class CDDMSLRunner(StepRunner):
             raise InputError(*absent or ["The config has no test domain. Add one with --test NAME=SET."])
         self.load_or_resume()
 
-    def _record_scores(self, folder: Path, run: dict, checkpoint: str | None) -> None:
+    def _tested_run(self) -> dict[str, Any]:
+        meta = self._loaded_meta
+        # The checkpoint knows best how it was trained. A converted one does not, and is named after its file.
+        run = meta.get("run") or {"method": Path(self._load_from).stem, "labelled": [], "unlabelled": []}
+        return {**run, "trial": bool(meta.get("trial")), **self._provenance(self._load_from)}
+
+    def _provenance(self, checkpoint: str | None) -> dict[str, Any]:
+        return {
+            "config": str(self.cfg.filename or ""),
+            "checkpoint": checkpoint and str(Path(checkpoint).absolute()),
+            "weights": weights_digest(self.bare_model.detector),
+        }
+
+    def _record_scores(self, destination: Destination, run: dict) -> None:
         """Tell the metric where its next scores go, and whose they are."""
-        files = {"config": str(self.cfg.filename or ""), "checkpoint": checkpoint and str(checkpoint)}
-        for metric in self.test_evaluator.metrics:
-            if isinstance(metric, DomainMetric):
-                metric.out_dir, metric.run = str(folder), run | files
+        for metric in self._domain_metrics():
+            metric.destination, metric.run = destination, run
+
+    def _domain_metrics(self) -> list[DomainMetric]:
+        return [metric for metric in self.test_evaluator.metrics if isinstance(metric, DomainMetric)]
+
+    def scores_folder(self) -> Path | None:
+        """Where the last test's scores went. Only the main process knows."""
+        return next((metric.stored_in for metric in self._domain_metrics()), None)
 
     def load_or_resume(self) -> None:
         super().load_or_resume()
@@ -172,9 +196,10 @@ class CDDMSLRunner(StepRunner):
         meta |= self.checkpoint_meta()
         meta["cfg"] += '\nmodel["objectives"] = None\n'  # Their weights are not in this file.
         model = self.bare_model
-        # Training goes on from a burn-in, so its weights stay exact.
-        state = model.detector.state_as_trained(torch.float32 if name == BURN_IN else model.compute_type)
-        checkpoints.save(Path(self.work_dir, name), {f"detector.{key}": value for key, value in state.items()}, meta)
+        dtype = torch.float32 if name == BURN_IN else model.compute_type  # Training goes on from a burn-in.
+        with averaged_weights(self):
+            state = {f"detector.{key}": value for key, value in model.detector.state_as_trained(dtype).items()}
+            checkpoints.save(Path(self.work_dir, name), state, meta)
 
     def _origins(self) -> dict[str, Any]:
         """What a burn-in is made of. Names stand for paths, so that data can move."""
@@ -225,5 +250,6 @@ class CDDMSLRunner(StepRunner):
                 "Give model.classes the checkpoint's classes, in its order."
             )
         Tensors.of(path, checkpoint).under("detector.").fill(model.detector)
+        restart_average(self)
         self._has_loaded, self._loaded_meta = True, checkpoint["meta"]
         return checkpoint

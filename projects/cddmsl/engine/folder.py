@@ -1,17 +1,42 @@
-"""The one decision on what a run does with the checkpoints that it finds in its work folder."""
+"""One training at a time in a work folder, and what it does with the checkpoints that it finds there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from mmengine import Config, dist
 
 from cddmsl.engine import checkpoints
 from cddmsl.errors import InputError
 
+LOCK = ".training.lock"
+
+
+@contextmanager
+def lock_folder(folder: str | Path) -> Iterator[None]:
+    """Keep other trainings out. All processes of a job must enter, and a job may enter again while it is inside.
+
+    The system frees the lock when its process ends, however that happens. Forked loader workers do not hold it.
+    """
+    with ExitStack() as held:
+        busy = dist.is_main_process()
+        if busy:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            with suppress(Timeout):
+                held.enter_context(FileLock(Path(folder, LOCK).resolve(), timeout=0, is_singleton=True))
+                busy = False
+        if any(dist.all_gather_object(busy)):
+            raise InputError(
+                f"Another training is running in {folder}. Wait for it to end, or add --work-dir NEW_FOLDER."
+            )
+        yield
+
 
 def claim_folder(folder: Path, exports: Sequence[str], cfg: Config) -> list[Path]:
     """The checkpoints to resume from, best first, or none for a new run. A trial's are deleted, and no other run's.
 
+    The caller holds the folder's lock.
     `cfg.resume` is True for `cfg.load_from` if that is set, as in MMEngine, and otherwise for the newest checkpoint.
     "auto" is always for the newest, so a fine-tuning run that has saved nothing yet starts from its `load_from`.
 

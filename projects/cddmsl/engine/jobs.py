@@ -3,6 +3,7 @@
 import copy
 import gc
 from pathlib import Path
+from typing import NamedTuple
 
 from mmdet.registry import MODELS, RUNNERS
 from mmengine import Config, dist
@@ -12,41 +13,61 @@ from cddmsl.engine import checkpoints, preflight, trial
 from cddmsl.engine.config import derive, is_detector, read_config, teacher_folder, teacher_job, trains_teacher
 from cddmsl.engine.detection import CDDMSLRunner, detector_meta
 from cddmsl.engine.exports import BURN_IN, FINAL
-from cddmsl.engine.folder import claim_folder
+from cddmsl.engine.folder import claim_folder, lock_folder
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.results import FILE_NAME, START, load_results
+from cddmsl.evaluation.storing import numbered
 from cddmsl.paths import CONFIGS
 from cddmsl.weights.authors import load_detector
 
 
-def train(cfg: Config, as_trial: bool = False) -> dict[str, float]:
+class Scored(NamedTuple):
+    """A test's scores by `<domain>/<measure>`, and the folder that they went into. Only the main process knows that."""
+
+    scores: dict[str, float]
+    folder: Path | None
+
+
+def train(cfg: Config, as_trial: bool = False) -> Scored:
     """Train, and score the test domains that are present."""
+    with lock_folder(cfg.work_dir):
+        return _train(cfg, as_trial)
+
+
+def _train(cfg: Config, as_trial: bool) -> Scored:
     whole = copy.deepcopy(cfg)
     if as_trial:
         trial.shorten(cfg)
     if not is_detector(cfg):
         RUNNERS.build(cfg).train()
-        return {}
+        return Scored({}, None)
     derive(cfg)
     if trains_teacher(cfg):
         _train_teacher(cfg, teacher_job(whole))
     runner = RUNNERS.build(cfg)
     runner.train()
     derive(cfg)  # The run may have a mapper now.
-    return runner.test() if runner.can_test() else {}
+    return Scored(runner.test(), runner.scores_folder()) if runner.can_test() else Scored({}, None)
 
 
 def _train_teacher(cfg: Config, job: Config) -> None:
-    """Only a resumed run keeps an earlier teacher, since a new one may have other labels."""
+    """Only a resumed run uses an earlier teacher, since a new one may have other labels. It is set aside otherwise."""
     folder = teacher_folder(cfg)
     claim_folder(Path(cfg.work_dir), CDDMSLRunner.exports, cfg)
     if cfg.get("resume") and (folder / BURN_IN).exists():
         return
     if problems := preflight.audit_config(cfg).problems:  # These should not wait for the teacher.
         raise InputError(*problems)
-    if not cfg.get("resume") and dist.is_main_process():
-        for file in [*checkpoints.in_folder(folder), folder / BURN_IN, folder / FINAL]:
-            file.unlink(missing_ok=True)
+    weights = [
+        *checkpoints.in_folder(folder),
+        *(folder / name for name in (BURN_IN, FINAL) if (folder / name).exists()),
+    ]
+    if weights and not cfg.get("resume") and dist.is_main_process():
+        if cfg.get("trial"):
+            for file in weights:
+                file.unlink()
+        else:
+            folder.rename(next(path for path in numbered(folder.with_name("teacher_earlier")) if not path.exists()))
     dist.barrier()
     job.merge_from_dict({"work_dir": str(folder), "resume": "auto", "score_start": False})
     if cfg.get("trial"):
@@ -58,17 +79,19 @@ def _train_teacher(cfg: Config, job: Config) -> None:
     gc.collect()  # A runner is full of cycles, and holds a model and its optimiser.
 
 
-def test(cfg: Config, checkpoint: str | None) -> dict[str, float]:
+def test(cfg: Config, checkpoint: str | None) -> Scored:
     """Score a checkpoint, or without one the detector that training starts from."""
     cfg.load_from = checkpoint or cfg.get("load_from") or _recorded_start(Path(cfg.work_dir, START))
     derive(cfg)
     if checkpoint:
-        return RUNNERS.build(cfg).test()
+        runner = RUNNERS.build(cfg)
+        return Scored(runner.test(), runner.scores_folder())
     if absent := [] if cfg.get("load_from") else preflight.missing_encoder(cfg):
         raise InputError(*absent)
     detector_only = copy.deepcopy(cfg)
     detector_only.model.objectives = None  # They would ask for the mapper.
-    return RUNNERS.build(detector_only).test_start()
+    runner = RUNNERS.build(detector_only)
+    return Scored(runner.test_start(), runner.scores_folder())
 
 
 def _recorded_start(folder: Path) -> str | None:

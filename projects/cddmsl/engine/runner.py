@@ -1,7 +1,7 @@
 """What every job of this project needs from MMEngine's runner: any device, safe checkpoints, exact resuming."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,18 @@ from mmengine.visualization import Visualizer
 from torch import nn
 
 from cddmsl.engine import checkpoints, terminal
+from cddmsl.engine.averaging import restart_average, swap_average
 from cddmsl.engine.config_text import VerbatimConfig
-from cddmsl.engine.folder import claim_folder
+from cddmsl.engine.folder import claim_folder, lock_folder
 from cddmsl.engine.launch import choose_device, start_process_group
 from cddmsl.engine.progress import ProgressHook
 from cddmsl.errors import InputError
+from cddmsl.evaluation.storing import numbered
+from cddmsl.paths import written_whole
 from cddmsl.weights.files import Tensors
 
 _BACKEND_PACKAGES = {"TensorboardVisBackend": "tensorboard", "WandbVisBackend": "wandb"}
+_COPY_HEADER = b"# The settings of the training in this folder, which replaces this file when it starts again.\n"
 
 
 class StepRunner(Runner):
@@ -35,13 +39,20 @@ class StepRunner(Runner):
     def __init__(self, *args: Any, cfg: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         self.progress = ProgressHook()
         self.to_resume: list[Path] = []  # See `claim_folder`.
+        self._lock = ExitStack()  # Held from `claim_work_folder` to the end of `train`.
         # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
         name = f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}"
         super().__init__(*args, cfg=VerbatimConfig.of(cfg), experiment_name=name, **kwargs)
 
     def train(self) -> nn.Module:
-        with closing(self.progress):
-            return super().train()
+        with self._lock, closing(self.progress):
+            model = super().train()
+        swap_average(self)
+        return model
+
+    def _init_model_weights(self) -> None:
+        super()._init_model_weights()
+        restart_average(self)
 
     def stage(self) -> tuple[str, range]:
         """The name and the steps of the stage that the present step belongs to."""
@@ -55,6 +66,16 @@ class StepRunner(Runner):
         if self.distributed and not dist.is_distributed():
             start_process_group(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
+        # Two commands that start within a second would share a log folder.
+        self._timestamp = dist.all_gather_object(self._new_log_folder())[0]
+
+    @dist.master_only
+    def _new_log_folder(self) -> str:
+        folders = numbered(Path(self.work_dir, self.timestamp))
+        while True:
+            with suppress(FileExistsError):
+                (folder := next(folders)).mkdir()
+                return folder.name
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         return terminal.take_over(super().build_logger(*args, **kwargs))
@@ -70,9 +91,17 @@ class StepRunner(Runner):
         super().register_default_hooks({"sampler_seed": None, "progress": self.progress, **(hooks or {})})
 
     def dump_config(self) -> None:
-        original = Path(self.cfg.filename or "")
-        if original.resolve() != Path(self.work_dir, original.name).resolve():  # Never over the user's own file.
-            super().dump_config()
+        """The copy waits for `claim_work_folder`, so that neither a test nor a refused run replaces it."""
+
+    @dist.master_only
+    def _copy_config(self) -> None:
+        if not self.cfg.filename:
+            return
+        copy = Path(self.work_dir, f"{Path(self.cfg.filename).stem}.py")
+        # Never over the user's own file.
+        if not copy.exists() or (copy.read_bytes().startswith(_COPY_HEADER) and not copy.samefile(self.cfg.filename)):
+            with written_whole(copy) as partial:
+                partial.write_bytes(_COPY_HEADER + self.cfg.pretty_text.encode())
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         device = choose_device()
@@ -128,7 +157,11 @@ class StepRunner(Runner):
 
     def claim_work_folder(self) -> None:
         """To be called before `train`."""
-        self.to_resume = claim_folder(Path(self.work_dir), self.exports, self.cfg)
+        with ExitStack() as lock:
+            lock.enter_context(lock_folder(self.work_dir))
+            self.to_resume = claim_folder(Path(self.work_dir), self.exports, self.cfg)
+            self._copy_config()
+            self._lock = lock.pop_all()
 
     def load_or_resume(self) -> None:
         if self._has_loaded:
@@ -166,6 +199,7 @@ class StepRunner(Runner):
             if value != meta["recipe"].get(key)
         ]:
             raise InputError(*changes)
+        self._resume = True  # `EMAHook` restores its average only then.
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         Tensors.of(path, checkpoint).fill(self.bare_model)
         self.optim_wrapper.load_state_dict(checkpoint["optimizer"])

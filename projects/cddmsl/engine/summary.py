@@ -1,5 +1,7 @@
 """What a command says last: the scores, where the report is, and what to type next."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import rich
@@ -8,7 +10,9 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from cddmsl.engine.jobs import Scored
 from cddmsl.engine.terminal import command_line
+from cddmsl.errors import InputError
 from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.report.page import write_run_page
 from cddmsl.evaluation.report.results import FILE_NAME, START, Result, Score, load_results
@@ -19,25 +23,32 @@ _ROLES = {"labelled": "labelled", "adaptation": "unlabelled", "unseen": "never s
 
 
 @dist.master_only
-def conclude(cfg: Config, scored: Path | None, next_command: str) -> None:
-    """`scored` is the folder that the command has just scored into, if any."""
+def conclude(cfg: Config, scored: Scored, next_command: str, checkpoint: Path | None, tested: bool = False) -> None:
+    """`checkpoint` is what the command has scored, or None for the starting point."""
     work_dir = Path(cfg.work_dir)
-    if scored:
-        print_scores(work_dir, scored)
-    print(f"Report: {printable(str(write_run_page(cfg, work_dir)))}\nNext: {next_command}")
+    folder = scored.folder or work_dir
+    if checkpoint:
+        start, final = folder / START if (folder / START).exists() else checkpoint.parent / START, folder
+    else:
+        start, final = folder, work_dir
+    if scored.folder:
+        print_scores(start, final, folder, scored.scores)
+    page = write_run_page(cfg, work_dir if folder.resolve() == (work_dir / START).resolve() else folder, tested)
+    print(f"Report: {printable(str(page))}\nNext: {next_command}")
 
 
 def predict_command(checkpoint: str | Path) -> str:
     return command_line("predict", checkpoint, "YOUR_PICTURES", "--out", "results")
 
 
-def print_scores(work_dir: Path, scored: Path) -> None:
-    """One row for each domain that was just scored into `scored`, which is the work folder or its `start`.
+def print_scores(start_folder: Path, final_folder: Path, scored: Path, scores: Mapping[str, float]) -> None:
+    """One row for each domain of `scores`, which have just gone into `scored`, one of the two folders.
 
     The other folder's score stands beside it if that is of the same images, boxes, classes and protocol.
     """
-    start, final = _results(work_dir / START), _results(work_dir)
-    rows = [(key, start.get(key), final.get(key)) for key in (final if scored == work_dir else start)]
+    start, final = _results(start_folder), _results(final_folder)
+    keys = [key for key in (final if scored == final_folder else start) if f"{key[0].domain}/AP50" in scores]
+    rows = [(key, start.get(key), final.get(key)) for key in keys]
     table = Table(
         Column("Domain", overflow="fold"),
         Column("In training", overflow="fold"),
@@ -58,7 +69,9 @@ def _results(folder: Path) -> dict[tuple, Result]:
     """By what they were measured on."""
     if not (folder / FILE_NAME).exists():
         return {}
-    fingerprints = {name: matches.fingerprint for name, matches in load_matches(folder).items()}
+    fingerprints = {}
+    with suppress(InputError):  # The scores of an earlier command may have lost their matches.
+        fingerprints = {name: matches.fingerprint for name, matches in load_matches(folder).items()}
     return {(result.benchmark, fingerprints.get(result.benchmark.domain)): result for result in load_results([folder])}
 
 

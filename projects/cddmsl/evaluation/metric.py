@@ -14,16 +14,14 @@ from mmengine.logging import print_log
 
 from cddmsl.datasets.records import Kind
 from cddmsl.errors import InputError
-from cddmsl.evaluation import failures
-from cddmsl.evaluation.failures import FailuresFile, Tested, find_failures
-from cddmsl.evaluation.matches import Matches, save_matches
+from cddmsl.evaluation.failures import Tested, find_failures
+from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.matching import Truth, match
 from cddmsl.evaluation.protocols import PROTOCOLS
-from cddmsl.evaluation.report.results import FILE_NAME, VERSION
+from cddmsl.evaluation.report.results import VERSION
 from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
-from cddmsl.evaluation.structs import save_struct
+from cddmsl.evaluation.storing import SCORES, Destination, DomainResult, store
 from cddmsl.evaluation.tables import score_table
-from cddmsl.paths import written_whole
 
 
 @METRICS.register_module()
@@ -31,7 +29,7 @@ class DomainMetric(BaseMetric):
     """Returns `<domain>/AP50` in percent, and `<domain>/AP` for domains under the COCO protocol.
 
     Args:
-        out_dir: where to write `metrics.json`, `matches.npz` and `failures.json`; None writes nothing.
+        out_dir: where to add to `metrics.json`, `matches.npz` and `failures.json` (see `store`); None writes nothing.
         resamples: bootstrap resamples of the images; 0 gives no intervals.
         seed: seeds those resamples.
         run: plain values that say what was tested, kept under `run` in each domain for `cddmsl report`.
@@ -46,7 +44,9 @@ class DomainMetric(BaseMetric):
         for key, value in dict(resamples=resamples, seed=seed).items():
             if not isinstance(value, int) or value < 0:
                 raise InputError(f"DomainMetric's `{key}` is {value!r}. Give a whole number, 0 or more.")
-        self.out_dir, self.resamples, self.seed = out_dir, resamples, seed
+        self.resamples, self.seed = resamples, seed
+        self.destination = None if out_dir is None else Destination(Path(out_dir), Path(out_dir, SCORES, "test"))
+        self.stored_in: Path | None = None
         # Made plain now, so that a value that JSON cannot hold fails before the test and not after it.
         self.run = None if run is None else json.loads(json.dumps(dict(run), default=os.fspath, allow_nan=False))
 
@@ -83,12 +83,13 @@ class DomainMetric(BaseMetric):
             print_log("\n" + score_table(name, domain, scores), logger="current")
             flat |= {f"{name}/{key}": float(samples[0]) for key, samples in scores.means.items()}
             report[name] = self._report(name, domain, scores)
-        if self.out_dir is not None:
-            save_matches(Path(self.out_dir), matches)
-            found = {name: find_failures(images[name], domain.classes) for name, domain in matches.items()}
-            save_struct(Path(self.out_dir, failures.FILE_NAME), FailuresFile(1, found))
-            with written_whole(Path(self.out_dir) / FILE_NAME) as partial:
-                partial.write_text(json.dumps(report, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        if self.destination:
+            found = {
+                name: DomainResult(report[name], domain, find_failures(images[name], domain.classes))
+                for name, domain in matches.items()
+            }
+            self.stored_in = store(self.destination, found)
+            print_log(f"The scores are in {self.stored_in}.", logger="current")
         return flat
 
     def _report(self, name: str, matches: Matches, scores: Scores) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from cddmsl.evaluation.comparison import FEWEST_IMAGES, Change, mismatch, paired
 from cddmsl.evaluation.failures import Failures
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.report.folders import Folder
-from cddmsl.evaluation.report.results import START, Result
+from cddmsl.evaluation.report.results import Result
 
 Verdict = Literal["better", "worse", "same", "unknown"]
 
@@ -74,7 +74,7 @@ def answer(folder: Folder, everyone: Sequence[Folder]) -> Answer:
         return _unknown("Not known: nothing was tested.", f"This run has no test domain. {how}")
     if run.trial:
         return _unknown("Not known: this was a trial.", "A few steps check the setup. Their scores mean nothing.")
-    if folder.path.name == START and not run.labelled:
+    if run.method == "Start" and not run.labelled:
         return _unknown("Not known: nothing is trained yet.", "These are the scores that training will start from.")
     if not run.labelled:
         return _unknown("Not known.", "The results do not say what this detector was trained on.")

@@ -76,7 +76,8 @@ def _losses(file: Path) -> dict[int, dict[str, float]]:
     for line in file.read_bytes().splitlines():
         try:
             logged = json.loads(line)
-            if losses := {key: value for key, value in logged.items() if "loss" in key and math.isfinite(value)}:
+            names = [key for key in logged if "loss" in key and not key.endswith(("/AP", "/AP50"))]  # Not "glossy/AP".
+            if losses := {name: logged[name] for name in names if math.isfinite(logged[name])}:
                 steps[int(logged["step"])] = losses
         except (ValueError, TypeError, KeyError, AttributeError):
             continue  # A run that is killed can leave half a line.

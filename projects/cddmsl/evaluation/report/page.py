@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path, PurePath
@@ -17,6 +18,7 @@ from cddmsl.evaluation.report import answers, charts, pictures, results
 from cddmsl.evaluation.report.building import Number, Table
 from cddmsl.evaluation.report.folders import Folder, open_folder, open_folders
 from cddmsl.evaluation.report.results import Benchmark, Result, Run, load_results
+from cddmsl.evaluation.storing import PAGE
 from cddmsl.evaluation.structs import save_struct
 from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
@@ -24,12 +26,11 @@ from cddmsl.paths import written_whole
 if TYPE_CHECKING:
     from mmengine import Config
 
-FILE_NAME = "report.html"
 _MOST_DETAILED = 12  # Pairs of a run and a test domain that get curves, class tables and pictures.
 
 
-def write_run_page(cfg: "Config", work_dir: Path) -> Path:
-    """Write the page of the training or test that has just finished with the derived config `cfg`.
+def write_run_page(cfg: "Config", work_dir: Path, tested: bool = False) -> Path:
+    """Write the page of the training, or with `tested` the test, that has just finished with the derived config `cfg`.
 
     Its pictures and captions are also kept in the work folder, where `cddmsl report` finds them.
     """
@@ -39,15 +40,25 @@ def write_run_page(cfg: "Config", work_dir: Path) -> Path:
     scored = load_results(places[:1])
     untested = Run(cfg.get("method") or work_dir.resolve().name, folder=str(work_dir))
     folder = open_folder(scored[0].run.trained if scored else untested, scored)
-    folder.pictures = make_pictures(cfg, folder)
+    # Pictures that an earlier command made stay, since their files may be gone or be those of another config.
+    kept = folder.pictures
+    lacking = {
+        name: failures
+        for name, failures in folder.failures.items()
+        if any(example.file not in kept.tested for example in failures.best + failures.worst)
+    }
+    folder.pictures = made = make_pictures(cfg, replace(folder, failures=lacking))
+    made.tested = kept.tested | made.tested
+    if not made.pairs or (tested and (kept.pairs or not folder.run.unlabelled)):
+        made.pairs, made.weights = kept.pairs, kept.weights
     save_struct(folder.path / pictures.FILE_NAME, folder.pictures)
-    return _write([folder], [], work_dir / FILE_NAME)
+    return _write([folder], [], work_dir / PAGE)
 
 
 def write_page(scored: Sequence[Result], tables: Sequence[Table], out: Path) -> Path:
     """Write the page of one run or several into the folder `out`. It shows those of `tables` that compare runs."""
     rows = {result.run.trained for result in scored}
-    return _write(open_folders(scored), [t for t in tables if t.kind != "classes" and len(rows) > 1], out / FILE_NAME)
+    return _write(open_folders(scored), [t for t in tables if t.kind != "classes" and len(rows) > 1], out / PAGE)
 
 
 def _write(folders: Sequence[Folder], tables: Sequence[Table], file: Path) -> Path:

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from cddmsl.errors import InputError, collect_problems
+from cddmsl.evaluation.storing import METRICS
 
-FILE_NAME = "metrics.json"
+FILE_NAME = METRICS
 START = "start"  # The folder, in a work folder, of the scores before the first step.
 VERSION = 1
 
@@ -136,7 +137,10 @@ def load_results(runs: Iterable[Path]) -> list[Result]:
 
 
 def _results(file: Path) -> list[Result]:
-    return [_result(file, name, domain) for name, domain in _read(file).items()]
+    """A file's domains are all of one checkpoint, though later tests may have added some under other paths."""
+    domains = _read(file)
+    recorded = next(iter(domains.values())).run or Run()
+    return [_result(file, recorded, name, domain) for name, domain in domains.items()]
 
 
 def _before_training(file: Path, final: list[Result]) -> list[Result]:
@@ -165,13 +169,12 @@ def _read(file: Path) -> dict[str, _Domain]:
             raise ValueError("it holds no domain")
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(
-            f"{file} is damaged, or is not a {FILE_NAME} ({where}{error}). Run `cddmsl test` again."
+            f"{file} is damaged, or is not a {FILE_NAME} ({where}{error}). Remove it, and run `cddmsl test` again."
         ) from error
     return domains
 
 
-def _result(file: Path, name: str, domain: _Domain) -> Result:
-    recorded = domain.run or Run()
+def _result(file: Path, recorded: Run, name: str, domain: _Domain) -> Result:
     folder = file.parent if file.name == FILE_NAME else file
     run = msgspec.structs.replace(
         recorded,

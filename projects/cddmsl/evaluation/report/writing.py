@@ -10,11 +10,13 @@ from typing import get_args
 
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.building import Cell, Kind, Number, Record, Table
+from cddmsl.evaluation.storing import PAGE
 from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
 
 # An underscore inside a word starts no emphasis, and paths read better in a terminal without the backslash.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_HEADER = r"% For \input. Needs \usepackage{booktabs,graphicx}."
 _LATEX_TEXT = str.maketrans(
     {
         **{letter: f"\\{letter}" for letter in "#$%&_{}"},
@@ -37,10 +39,14 @@ _LATEX_TEXT = str.maketrans(
 
 
 def write_report(tables: Sequence[Table], folder: Path) -> None:
-    """Replaces every file, so that none is left over from a report on other runs."""
+    """Replaces every file of an earlier report, so that none is left over, and refuses to replace any other file."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
-    files = {"report.md": markdown(tables), "report.tex": latex(tables)}
+    names = ["report.tex", "report.md", PAGE, *(f"{kind}.csv" for kind in get_args(Kind))]
+    present = [folder / name for name in names if (folder / name).exists()]
+    if present and not present[0].read_bytes().startswith(_LATEX_HEADER.encode()):
+        raise InputError(f"{present[0]} is not from `cddmsl report`, and would be replaced. Choose another --out.")
+    files = {"report.tex": latex(tables), "report.md": markdown(tables)}
     for kind in get_args(Kind):
         if records := [record for table in tables if table.kind == kind for record in table.records]:
             files[f"{kind}.csv"] = comma_separated(records)
@@ -74,7 +80,7 @@ def markdown(tables: Sequence[Table]) -> str:
 
 
 def latex(tables: Sequence[Table]) -> str:
-    lines = [r"% For \input. Needs \usepackage{booktabs,graphicx}."]
+    lines = [_LATEX_HEADER]
     for table in tables:
         columns = "".join("r" if numeric else "l" for numeric in _numeric_columns(table))
         lines += [
