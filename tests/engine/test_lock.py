@@ -1,6 +1,7 @@
 """One training at a time in a work folder."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -44,7 +45,8 @@ def test_a_runner_that_is_built_by_hand_is_refused_too_and_leaves_only_its_log(d
     assert {path.name[0] for path in tmp_path.iterdir()} <= {".", "2"}
 
 
-def test_a_refused_run_keeps_the_config_copy_and_frees_the_folder(data, trained):
+def test_a_refused_run_keeps_the_config_copy_and_frees_the_folder(data, trained, tmp_path):
+    trained = shutil.copytree(trained, tmp_path / "run")
     copy = (trained / tiny.CITY.name).read_bytes()
     assert tiny.command("train", tiny.CITY, "--work-dir", trained, options={"train_cfg.max_iters": 9}) == 1
     assert (trained / tiny.CITY.name).read_bytes() == copy

@@ -115,6 +115,7 @@ class CDDMSLRunner(StepRunner):
         self._record_scores(destination_of(Path(self._load_from), self.cfg), self._tested_run())
         with closing(self.progress):
             scores = super().test()
+        self.logger.info(f"The scores are in {self.scores_folder()}.")
         dist.barrier()  # MMDetection's tools exit now, without `exit_together`.
         return scores
 

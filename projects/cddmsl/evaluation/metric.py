@@ -89,7 +89,6 @@ class DomainMetric(BaseMetric):
                 for name, domain in matches.items()
             }
             self.stored_in = store(self.destination, found)
-            print_log(f"The scores are in {self.stored_in}.", logger="current")
         return flat
 
     def _report(self, name: str, matches: Matches, scores: Scores) -> dict[str, Any]:
