@@ -206,11 +206,29 @@ def test_a_page_does_without_whatever_is_absent_or_damaged(tmp_path):
     assert "Best images" in text_of(page_of(work))
     shutil.rmtree(tmp_path / "set")
     assert "Best images" in text_of(report(tmp_path / "out", work))
+    assert "Best images" in text_of(page_of(work))
+    (work / "pictures.json").unlink()
     words = text_of(page_of(work))
     assert ("Best images" in words, "cannot be opened" in words, "misses 0 of 4" in words) == (False, True, True)
     for name in ("matches.npz", "failures.json", "pictures.json"):
         (work / name).write_text("[")
         assert re.search(f"100.0.*{name} is damaged", text_of(report(tmp_path / "out", work)))
+
+
+def test_other_boxes_under_one_name_share_neither_a_column_nor_a_start(tmp_path):
+    for seed, folder in enumerate(("a", "b", "a/start")):
+        pictures = layouts.pictures(6, seed=seed)
+        night = dataset({"night": dict(path=layouts.write_coco(tmp_path / str(seed), pictures))})
+        evaluate(night, finder(pictures), tmp_path / folder)
+    words = text_of(report(tmp_path / "out", tmp_path / "a", tmp_path / "b"))
+    assert ("night (variant 2)" in words, "at the start" in words) == (True, False)
+
+
+def test_a_name_in_another_script_brings_its_font(visit, tmp_path):
+    pictures = layouts.pictures(2)
+    evaluate(dataset({"汽车": dict(path=layouts.write_coco(tmp_path / "set", pictures))}), finder(pictures), tmp_path)
+    page = visit(report(tmp_path / "out", tmp_path))
+    assert page.evaluate("document.fonts.load('15px names', '汽车').then(fonts => fonts.length)") == 1
 
 
 def test_results_of_format_1_get_a_page(tmp_path):

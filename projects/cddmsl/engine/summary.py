@@ -13,11 +13,10 @@ from rich.text import Text
 from cddmsl.engine.jobs import Scored
 from cddmsl.engine.terminal import command_line
 from cddmsl.errors import InputError
-from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.report.page import write_run_page
-from cddmsl.evaluation.report.results import FILE_NAME, START, Result, Score, load_results
+from cddmsl.evaluation.report.results import START, Benchmark, Result, Score, load_results
 from cddmsl.evaluation.scores import CONFIDENCE
-from cddmsl.evaluation.tables import printable
+from cddmsl.printing import printable
 
 _ROLES = {"labelled": "labelled", "adaptation": "unlabelled", "unseen": "never seen", "unknown": "-"}
 
@@ -47,7 +46,7 @@ def print_scores(start_folder: Path, final_folder: Path, scored: Path, scores: M
     The other folder's score stands beside it if that is of the same images, boxes, classes and protocol.
     """
     start, final = _results(start_folder), _results(final_folder)
-    keys = [key for key in (final if scored == final_folder else start) if f"{key[0].domain}/AP50" in scores]
+    keys = [key for key in (final if scored == final_folder else start) if f"{key.domain}/AP50" in scores]
     rows = [(key, start.get(key), final.get(key)) for key in keys]
     table = Table(
         Column("Domain", overflow="fold"),
@@ -58,21 +57,18 @@ def print_scores(start_folder: Path, final_folder: Path, scored: Path, scores: M
         box=box.SIMPLE_HEAD,
         pad_edge=False,
     )
-    for (benchmark, _), before, after in rows:
+    for benchmark, before, after in rows:
         cells = [_ROLES[after.role] if after else "-", f"{benchmark.images:,}"]
         cells += [_estimate(result.mean) if result else "-" for result in (before, after)]
         table.add_row(Text(printable(benchmark.domain)), *cells)
     rich.get_console().print("", table)
 
 
-def _results(folder: Path) -> dict[tuple, Result]:
-    """By what they were measured on."""
-    if not (folder / FILE_NAME).exists():
-        return {}
-    fingerprints = {}
-    with suppress(InputError):  # The scores of an earlier command may have lost their matches.
-        fingerprints = {name: matches.fingerprint for name, matches in load_matches(folder).items()}
-    return {(result.benchmark, fingerprints.get(result.benchmark.domain)): result for result in load_results([folder])}
+def _results(folder: Path) -> dict[Benchmark, Result]:
+    """A damaged file of an earlier command only leaves its column empty."""
+    with suppress(InputError):
+        return {result.benchmark: result for result in load_results([folder]) if not result.run.untrained}
+    return {}
 
 
 def _estimate(score: Score) -> str:

@@ -193,6 +193,8 @@ class _Builder:
         for benchmark, column in self.columns.items():
             if scored := [result for result in results if result.benchmark == benchmark]:
                 paths = ", ".join(dict.fromkeys(result.path for result in scored if result.path)) or "the paper"
+                if benchmark.fingerprint and column != benchmark.domain:
+                    paths += f"; fingerprint of its images and boxes {benchmark.fingerprint[:8]}"
                 notes.append(
                     f"Domain {column}: protocol {benchmark.protocol}; split {benchmark.split}; {benchmark.images} "
                     f"images; classes {', '.join(sorted(benchmark.classes))}; from {paths}"

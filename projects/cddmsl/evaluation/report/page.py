@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
@@ -20,8 +20,9 @@ from cddmsl.evaluation.report.folders import Folder, open_folder, open_folders
 from cddmsl.evaluation.report.results import Benchmark, Result, Run, load_results
 from cddmsl.evaluation.storing import PAGE
 from cddmsl.evaluation.structs import save_struct
-from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
+from cddmsl.prediction.fonts import font_faces
+from cddmsl.printing import printable
 
 if TYPE_CHECKING:
     from mmengine import Config
@@ -71,7 +72,8 @@ def _write(folders: Sequence[Folder], tables: Sequence[Table], file: Path) -> Pa
         for domain, final in folder.final.items():
             rows = benchmarks.setdefault(final.benchmark, [])
             rows += [(folder, result) for result in (folder.start.get(domain), final) if result]
-    text = _template().render(
+    render = partial(
+        _render,
         folders=ordered,
         answered=[(folder, answers.answer(folder, folders)) for folder in adapted or folders],
         detailed=pairs,
@@ -79,9 +81,18 @@ def _write(folders: Sequence[Folder], tables: Sequence[Table], file: Path) -> Pa
         tables=tables,
         several=len(folders) > 1,
     )
-    with written_whole(file) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+    text = render(faces="")
+    if faces := font_faces(text):  # The reader's browser may have no font for the letters of a name.
+        text = render(faces=faces)
+    with written_whole(file) as unfinished:
+        unfinished.write_text(text, encoding="utf-8", newline="")
     return file
+
+
+def _render(faces: str, **content: Any) -> str:
+    style = (files(__package__) / "templates" / "page.css").read_text(encoding="utf-8") + faces
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return _template().render(style=Markup(style), style_hash=style_hash, **content)
 
 
 def _shown(value: Any) -> Any:
@@ -100,10 +111,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style = (files(__package__) / "templates" / "page.css").read_text(encoding="utf-8")
     environment.globals.update(
-        style=Markup(style),
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         answers=answers,
         charts=charts,
         protocols=PROTOCOLS,

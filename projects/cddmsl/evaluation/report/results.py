@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from cddmsl.errors import InputError, collect_problems
+from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.storing import METRICS
 
 FILE_NAME = METRICS
@@ -59,6 +61,7 @@ class Benchmark:
     split: str
     images: int
     classes: frozenset[str]
+    fingerprint: str = ""  # Of the images and boxes. Empty if no matches file tells.
 
 
 @dataclass(frozen=True)
@@ -133,24 +136,34 @@ def load_results(runs: Iterable[Path]) -> list[Result]:
             results += _before_training(file, final) + final
     if problems:
         raise InputError(*problems)
-    return results
+    return _with_fingerprints(results)
+
+
+def _with_fingerprints(results: list[Result]) -> list[Result]:
+    """A result without a matches file counts as measured on the images of another with the same description."""
+    known = {replace(one.benchmark, fingerprint=""): one.benchmark for one in results if one.benchmark.fingerprint}
+    return [replace(result, benchmark=known.get(result.benchmark, result.benchmark)) for result in results]
 
 
 def _results(file: Path) -> list[Result]:
     """A file's domains are all of one checkpoint, though later tests may have added some under other paths."""
     domains = _read(file)
     recorded = next(iter(domains.values())).run or Run()
-    return [_result(file, recorded, name, domain) for name, domain in domains.items()]
+    fingerprints = {}
+    with suppress(InputError):
+        fingerprints = {name: matches.fingerprint for name, matches in load_matches(file).items()}
+    return [_result(file, recorded, name, domain, fingerprints.get(name, "")) for name, domain in domains.items()]
 
 
 def _before_training(file: Path, final: list[Result]) -> list[Result]:
     start = file.parent / START / FILE_NAME
     if file.name != FILE_NAME or not start.exists():
         return []
-    runs = {result.benchmark: msgspec.structs.replace(result.run, untrained=True) for result in final}
+    both = _with_fingerprints(final + _results(start))
+    runs = {result.benchmark: msgspec.structs.replace(result.run, untrained=True) for result in both[: len(final)]}
     return [
         replace(result, run=runs[result.benchmark], remark=f"from {result.run.checkpoint or 'the pretrained weights'}")
-        for result in _results(start)
+        for result in both[len(final) :]
         if result.benchmark in runs
     ]
 
@@ -174,7 +187,7 @@ def _read(file: Path) -> dict[str, _Domain]:
     return domains
 
 
-def _result(file: Path, recorded: Run, name: str, domain: _Domain) -> Result:
+def _result(file: Path, recorded: Run, name: str, domain: _Domain, fingerprint: str) -> Result:
     folder = file.parent if file.name == FILE_NAME else file
     run = msgspec.structs.replace(
         recorded,
@@ -186,7 +199,7 @@ def _result(file: Path, recorded: Run, name: str, domain: _Domain) -> Result:
     )
     return Result(
         run,
-        Benchmark(name, domain.protocol, domain.split, domain.images, frozenset(domain.classes)),
+        Benchmark(name, domain.protocol, domain.split, domain.images, frozenset(domain.classes), fingerprint),
         Score(domain.AP50, domain.intervals.get("AP50")),
         {label: Score(score.AP50, score.interval, score.objects) for label, score in domain.per_class.items()},
         domain.path,

@@ -11,8 +11,8 @@ from typing import get_args
 from cddmsl.errors import InputError
 from cddmsl.evaluation.report.building import Cell, Kind, Number, Record, Table
 from cddmsl.evaluation.storing import PAGE
-from cddmsl.evaluation.tables import printable
 from cddmsl.paths import written_whole
+from cddmsl.printing import printable
 
 # An underscore inside a word starts no emphasis, and paths read better in a terminal without the backslash.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
