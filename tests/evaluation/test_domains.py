@@ -217,7 +217,7 @@ def test_all_problems_come_in_one_error(tmp_path, coco):
     cases = {
         "absent": (dict(path=tmp_path / "absent.json"), ["absent.json"]),
         "animals": (dict(path=animals), [str(animals), "cat, dog", "bus, car, person"]),
-        "protocol": (dict(coco, protocol="voc"), ["'voc'", "coco, voc11, voc_area"]),
+        "protocol": (dict(coco, protocol="voc"), ["'voc'", "coco, coco_unlimited, voc11, voc_area"]),
         "option": (dict(coco, protocl="voc11"), ["protocl"]),
         "unknown": (dict(coco, classes=["cra"]), ["cra", "'bus', 'car', 'person'"]),
         "unlabelled": (dict(coco, classes=["bus"]), ["found: ['car', 'person']", "expected: ['bus']"]),

@@ -7,6 +7,7 @@ The config's `mapper` section holds the defaults.
 """
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 
 from cddmsl.cli.options import add_job_arguments, start_job
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from cddmsl.captioning.captions import LABELS
     from cddmsl.captioning.training import train_mapper
     from cddmsl.engine.config import derive, own_mapper
+    from cddmsl.engine.folder import lock_folder
     from cddmsl.engine.terminal import command_line
 
     if not (cfg.get("mapper") and cfg.model.get("v2l")):
@@ -52,10 +54,11 @@ def run(args: argparse.Namespace) -> None:
     out = (args.out or own_mapper(cfg)).absolute()
     if not out.suffix:
         raise InputError(f"--out names a file, such as {out / 'mapper.pth'}.")
-    if out.exists():
-        raise InputError(f"{out} exists, and a run may depend on it. Remove it, or choose another --out.")
     found_by_training = out == own_mapper(cfg) and not cfg.model.v2l.get("checkpoint")
     derive(cfg)
-    train_mapper(cfg, out, args.resume)
+    with lock_folder(cfg.work_dir) if out == own_mapper(cfg) else nullcontext():
+        if out.exists():
+            raise InputError(f"{out} exists, and a run may depend on it. Remove it, or choose another --out.")
+        train_mapper(cfg, out, args.resume)
     if dist.is_main_process() and not found_by_training:
         print(f"Next: {command_line('train', args.config, '--cfg-options', f'model.v2l.checkpoint={out}')}")
