@@ -126,6 +126,15 @@ def test_a_folder_of_several_sets_is_not_one_set_and_predictions_in_it_are_no_la
     assert (findings.images, findings.boxes, findings.problems) == (len(TRAIN), {}, [])
 
 
+def test_a_copy_of_a_label_file_counts_once_until_the_two_differ(tmp_path):
+    copy = write_coco(tmp_path, TRAIN, "default")
+    first = write(tmp_path / "instances.json", copy.read_text())
+    (tmp_path / "default").rename(tmp_path / "images")
+    assert (read(tmp_path), check_set(tmp_path).warnings) == (drawn(TRAIN), [])
+    write(copy, copy.read_text().replace("car", "van"))
+    assert str(first) in check_set(tmp_path).problems[0]
+
+
 def test_voc_files_in_subfolders_keep_their_own_images(tmp_path):
     first, second = (Picture(stem, p.pixels, p.boxes) for stem, p in zip(("f0", "camA/f0"), TRAIN, strict=False))
     exports.cvat_voc(tmp_path, {"Train": [first], "Validation": [second]}, NAMES)

@@ -1,5 +1,6 @@
 """What all formats share whose label files name their images: finding the files, their splits and the images."""
 
+import filecmp
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -106,8 +107,10 @@ class ListedFormat:
         folders = usual_folders(self._chosen(source)[0], source.images)
         return list_images(next(filter(holds_images, folders), folders[0]))
 
-    def _entries(self, source: Source, files: Files, found: Annotations) -> Iterator[tuple[Path, Entry]]:
-        for file in self._chosen(source):
+    def _entries(
+        self, chosen: list[Path], source: Source, files: Files, found: Annotations
+    ) -> Iterator[tuple[Path, Entry]]:
+        for file in chosen:
             for folder in file.parents[: len(file.parts) - len(source.path.parts)]:
                 files.watch(folder)
             # A stray file among the labels of single images, unlike a damaged one, has no image.
@@ -122,10 +125,15 @@ class ListedFormat:
     def read(self, source: Source, files: Files, found: Annotations) -> None:
         files.watch(source.path)
         chosen = self._chosen(source)
+        if not self.per_image:
+            # `predict` writes its COCO file in two places.
+            copies = [files.watch(file) for file in chosen[1:] if filecmp.cmp(file, chosen[0], shallow=False)]
+            files.opened += map(str, copies)
+            chosen = [file for file in chosen if file not in copies]
         by_name = not (self.per_image or self.subsets(chosen[0]))
         found.split = " + ".join(file.name for file in chosen) if by_name else source.split or "all"
         groups: dict[tuple[Path, str], list[tuple[Path, Entry]]] = {}
-        for file, entry in self._entries(source, files, found):
+        for file, entry in self._entries(chosen, source, files, found):
             groups.setdefault((file.parent if self.per_image else file, entry.subset), []).append((file, entry))
         added: dict[Path, tuple[Path, str, int | None]] = {}
         folders = set()
