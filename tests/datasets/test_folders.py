@@ -25,7 +25,7 @@ def write_video(path, count, codec="libx264", fps=10):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, fps)
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         for number in range(count):
             file.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((64, 64, 3), 4 * number, np.uint8), "bgr24")))
         file.mux(stream.encode())

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from cddmsl.datasets import tiff
 from cddmsl.datasets.ledger import PredictedFiles
@@ -88,7 +88,7 @@ def require_size(subject: Path | str, width: int, height: int) -> None:
         raise _too_large(subject)
 
 
-def open_image(path: Path) -> Image.Image:
+def open_image(path: Path) -> ImageFile.ImageFile:
     return Image.open(path, formats=_BY_OPENCV + _BY_PILLOW)
 
 

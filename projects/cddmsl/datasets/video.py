@@ -97,7 +97,7 @@ def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
                 raise _unreadable(path)
             if stream.codec_context is None:
                 raise InputError(f"{path}: FFmpeg has no decoder for its codec. Convert it to H.264.")
-            require_size(path, stream.width, stream.height)
+            require_size(path, stream.codec_context.width, stream.codec_context.height)
             yield container, stream
     except (PermissionError, FileNotFoundError) as error:
         raise InputError(f"{path}: cannot be opened ({error.strerror}).") from None
@@ -115,7 +115,7 @@ def _stated_frames(container: InputContainer, stream: av.VideoStream) -> int:
 
 def _decoded(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
     """None stands for a damaged frame."""
-    stream.thread_type = "AUTO"
+    stream.codec_context.thread_type = "AUTO"
     with suppress(av.FFmpegError):  # The file is cut short, which its stated length shows.
         for packet in container.demux(stream):
             try:
@@ -133,7 +133,7 @@ def _video_frames(path: Path, every: int, upright: bool) -> Iterator[VideoFrame]
             if frame is None:
                 continue
             lost, last = lost + number - last - 1, number
-            seconds = number / fps if frame.pts is None else frame.time - start
+            seconds = number / fps if frame.time is None else frame.time - start
             if number % every == 0:
                 orientation = _ORIENTATIONS.get(frame.rotation % 360, 1) if upright else 1
                 yield VideoFrame(turned(_pixels(frame), orientation), number, round(seconds, 4), fps)

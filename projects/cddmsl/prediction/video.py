@@ -7,9 +7,6 @@ import av
 import cv2
 import numpy as np
 
-from cddmsl.datasets.images import is_video  # noqa: F401
-from cddmsl.datasets.video import stated_frames  # noqa: F401
-
 
 class VideoWriter:
     """H.264 in MP4, which browsers play. The first frame sets the size."""
@@ -19,11 +16,10 @@ class VideoWriter:
         self._file = av.open(str(path.absolute()), "w", "mp4")
         rate = Fraction(max(fps, 0.001)).limit_denominator(1001)
         self._stream = self._file.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "20"})
-        self._stream.width, self._stream.height = (
-            side + side % 2 for side in self._size
-        )  # The codec needs even sides.
-        self._stream.codec_context.colorspace = 6  # BT.601, by which the frames are converted. Players would guess.
-        self._stream.thread_type = "AUTO"
+        codec = self._stream.codec_context
+        codec.width, codec.height = (side + side % 2 for side in self._size)  # It needs even sides.
+        codec.colorspace = 6  # BT.601, by which the frames are converted. Players would guess.
+        codec.thread_type = "AUTO"
 
     def write(self, pixels: np.ndarray) -> None:
         """`pixels` is (H, W, 3) uint8 BGR."""
@@ -32,7 +28,7 @@ class VideoWriter:
             pixels = cv2.resize(pixels, self._size)
         even = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         try:
-            self._file.mux(self._stream.encode(av.VideoFrame.from_ndarray(even, "bgr24")))
+            self._file.mux(self._stream.encode(av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), "bgr24")))
         except av.FFmpegError as error:
             raise OSError(error.errno, error.strerror) from None
 
