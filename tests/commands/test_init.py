@@ -11,17 +11,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import Config
+from PIL import Image
 
 import layouts
 import tiny
 from cddmsl.cli.main import main
 from cddmsl.datasets import sets
+from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Record
-from cddmsl.engine.config import read_config
+from cddmsl.engine.config import read_config, teacher_job
 from cddmsl.engine.config_text import VerbatimConfig
 from cddmsl.errors import InputError
 from cddmsl.planning import hardware, holdout, recipes
 from cddmsl.planning.hardware import Hardware
+from cddmsl.planning.limits import Crowding
 from cddmsl.planning.schedule import make_schedule
 
 CPU = Hardware("2 CPU cores", 0, "bf16", recipes.REFERENCE_GFLOPS)
@@ -137,15 +140,95 @@ def test_copies_of_test_images_are_left_out_of_training(tmp_path, capsys):
     assert "3 images are also test images of night" in capsys.readouterr().out
 
 
-def test_classes_come_from_the_first_set(tmp_path, capsys):
+def test_classes_come_from_every_labelled_set(tmp_path, capsys):
     own = layouts.pictures(6, ("person", "pedestrian", "car"), seed=4)
     first = layouts.write_yolo(tmp_path / "first", own, classes=["person", "tram", "pedestrian", "car"])
     second = layouts.write_coco(tmp_path / "second", layouts.pictures(2, ("Car", "dog"), seed=5))
     cfg = init("--labelled", second, labelled=first)
-    assert cfg.model.classes == ["person", "pedestrian", "car"]
+    assert cfg.model.classes == ["person", "pedestrian", "car", "dog"]
     said = capsys.readouterr().out
-    assert "no box: tram." in said and "left out: dog." in said
+    assert "no box: tram." in said and "does not label dog" in said
     assert init("--classes", "car", out="one.py").model.classes == ["car"]
+
+
+def test_names_that_differ_only_in_case_stay_apart_in_every_set(tmp_path):
+    own = ["K", "k", "1_11", "11_1"]
+    letters = layouts.write_yolo(tmp_path / "letters", layouts.pictures(4, own, seed=4), classes=own)
+    assert init(labelled=letters).model.classes == own
+    small = layouts.write_coco(tmp_path / "small", layouts.pictures(2, ("k", "1_11"), seed=5), "val")
+    cfg = init("--classes", "K", "1_11", "--test", f"small={small}", labelled=letters, out="some.py")
+    tested = sets.load_set({"path": small}, "test", ClassList(cfg.model.classes, cfg.model.aliases))
+    assert tested.box_counts() == {"K": 0, "1_11": 2}
+
+
+def test_what_a_test_set_loses_is_named_with_its_mend(tmp_path, capsys):
+    german = layouts.write_coco(tmp_path / "german", layouts.pictures(3, ("Auto", "person"), seed=5), "val")
+    init("--test", f"german={german}")
+    said = capsys.readouterr().out
+    assert "Auto (3)" in said and "--alias Auto=car" in said and "cannot score car" in said
+    cfg = init("--test", f"german={german}", "--alias", "Auto=car", out="mended.py")
+    assert (cfg.model.classes, cfg.model.aliases) == (["car", "person"], {"Auto": "car"})
+    assert "Auto" not in capsys.readouterr().out
+
+
+def test_mirroring_is_switched_off_by_the_names_or_the_flag(tmp_path):
+    signs = layouts.write_yolo(tmp_path / "signs", layouts.pictures(4, ("turn left", "stop"), seed=4))
+    assert init(labelled=signs, out="signs.py").model.mirror is False
+    assert init("--no-mirror", out="flag.py").model.mirror is False
+    assert init("--describe", "car=an arrow to the right", out="words.py").model.mirror is False
+    assert (plain := init().model).get("mirror") is None and plain.one_class
+
+
+def test_limits_follow_the_fullest_image(tmp_path):
+    pictures = layouts.pictures(3, seed=4)
+    for picture in pictures:
+        picture.boxes = [layouts.Box("cell", 3 * x, 3 * y, 3 * x + 2, 3 * y + 2) for x in range(30) for y in range(20)]
+    cells = layouts.write_coco(tmp_path / "cells", pictures)
+    resnet = init("--detector", "resnet", labelled=cells, out="resnet.py")
+    for owlvit in (init(labelled=cells), teacher_job(resnet)):
+        assert owlvit.model.test_cfg.nms_pre > owlvit.model.test_cfg.max_per_img > 600
+        assert (owlvit.input_size // 32) ** 2 > 600 * max(owlvit.train_dataloader.dataset.mosaic.grids) ** 2
+    testing, training = resnet.model.test_cfg, resnet.model.train_cfg
+    assert testing.rpn.nms_pre > testing.rpn.max_per_img >= testing.rcnn.max_per_img > 600
+    assert training.rpn_proposal.nms_pre > training.rpn_proposal.max_per_img > 600 > training.rcnn.sampler.num > 256
+    assert init(out="sparse.py").model.test_cfg.max_per_img == 100
+
+
+def test_boxes_on_the_stored_pixels_of_turned_photos_get_the_option(tmp_path):
+    pictures, tags = layouts.pictures(6, seed=4), Image.Exif()
+    turned, tags[274] = layouts.write_coco(tmp_path / "turned", pictures), 6
+    for picture in pictures:
+        Image.fromarray(picture.pixels).save(tmp_path / f"turned/train/{picture.stem}.jpg", exif=tags)
+    cfg = init(labelled=turned)
+    for spec in (cfg.train_dataloader.dataset.labelled.turned, cfg.test_dataloader.dataset.domains.turned):
+        assert spec.exif is False
+        for record in sets.load_set(spec, "train").records:
+            (picture,) = (picture for picture in pictures if picture.stem == record.image.stem)
+            assert record.boxes.tolist() == [list(box[1:5]) for box in picture.boxes]
+
+
+def test_images_may_lie_apart_from_their_labels(tmp_path):
+    labelled = layouts.write_coco(tmp_path / "labels", layouts.pictures(6, seed=4))
+    tested = layouts.write_coco(tmp_path / "more", layouts.pictures(2, seed=5), "val")
+    Path("photos").mkdir()
+    Path("labels/train").rename("photos/a")
+    Path("more/val").rename("photos/b")
+    cfg = init("--test", f"more={tested}", "--images", "photos/a", "more=photos/b", labelled=labelled)
+    held, more = scored(cfg).values()
+    assert more == stems(2, 5) and held | trained_on(cfg) == stems(6, 4) | stems(20, 2)
+
+
+def test_a_test_set_is_its_test_split(tmp_path):
+    for seed, split in enumerate(("train", "val", "test"), 4):
+        own = layouts.write_yolo(tmp_path / "own", layouts.pictures(3, seed=seed), split)
+    assert scored(init("--test", f"last={own}", labelled=own)) == {"own": stems(3, 5), "last": stems(3, 6)}
+
+
+def test_the_teachers_config_is_copied():
+    cfg = init("--detector", "resnet")
+    with Path("night_base/own_owlvit.py").open("a") as file:
+        file.write("edited = True\n")
+    assert teacher_job(cfg).edited
 
 
 def test_a_single_labelled_image_is_trained_on(tmp_path):
@@ -163,6 +246,10 @@ def test_a_single_labelled_image_is_trained_on(tmp_path):
         (["--test", "a=day", "a=pets"], "name 'a' is taken"),
         (["--classes", "cars"], "Did you mean 'car'?"),
         (["--describe", "bus=a long car"], "'bus', which is no class"),
+        (["--alias", "Auto=cra", "--classes", "car"], "'cra', which is no class"),
+        (["--alias", "Auto=cra"], "'cra', which is no class"),
+        (["--images", "absent"], "is no folder"),
+        (["--labelled", "pets", "--images", "night"], "say which set"),
         (["--labelled", "night"], "has no labels"),
         (["--unlabelled", "broken"], "empty.jpg: is empty"),
         (["--iters", "-1", "5"], "two numbers of steps"),
@@ -234,18 +321,18 @@ def test_holding_out_leaves_every_class_most_of_its_images(labels, count):
         Record(Path(str(n)), (9, 9), np.zeros((len(own), 4)), np.array(own, int), np.zeros(len(own), np.uint8))
         for n, own in enumerate(labels)
     ]
-    held = [int(image.name) for image in holdout.choose(records, count, 1 / 3)]
+    held = [int(record.image.name) for record in holdout.choose(records, count, 1 / 3)]
     assert len(set(held)) == len(held) <= count
     total, taken = (Counter(label for n in part for label in set(labels[n])) for part in (range(len(labels)), held))
     assert all(3 * taken[label] <= total[label] for label in total)
     assert bool(held) == any(own and all(total[label] >= 3 for label in own) for own in labels)
     if count >= len(total):
-        assert {label for image in holdout.choose(records, count) for label in labels[int(image.name)]} == set(total)
+        assert {label for record in holdout.choose(records, count) for label in record.labels} == set(total)
 
 
 @given(st.sampled_from(list(recipes.RECIPES.values())), st.integers(1, 10**6), st.floats(150, 5000), st.booleans())
 def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, small):
-    schedule = make_schedule(recipe, Hardware("CPU", 0, "fp32", gflops), images, [images, 20], 100, small)
+    schedule = make_schedule(recipe, Hardware("CPU", 0, "fp32", gflops), images, [images, 20], 100, small, Crowding())
     assert schedule.burn_in > 0 and schedule.joint > 0
     assert schedule.training_seconds < 40 * 60
 

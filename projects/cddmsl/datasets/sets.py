@@ -20,6 +20,7 @@ from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.subsets import selector
 from cddmsl.errors import InputError
 
+OTHER_CLASSES = "boxes of other classes"
 _EXAMPLES = 3
 
 
@@ -51,6 +52,7 @@ class ImageSet:
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    label_files: list[str] = field(default_factory=list)
 
     def box_counts(self, *kinds: Kind) -> dict[str, int]:
         """Boxes of these kinds for each class; by default all but crowd regions."""
@@ -157,6 +159,7 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         exif=source.exif,
         left_out=found.left_out,
         warnings=found.warnings,
+        label_files=found.label_files,
         problems=list(dict.fromkeys(found.problems)),
     )
     _fill(loaded, found, role, classes)
@@ -171,7 +174,8 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         if classes:
             loaded.problems.append(f"{source.path}: has no labels in a known layout. Name its label file or data.yaml.")
     elif not any(loaded.box_counts().values()):
-        expected = f" Expected: {', '.join(classes.names)}. Correct the classes, or add aliases." if classes else ""
+        mend = "Correct the classes, or add aliases, as with `cddmsl init --alias OTHER=CLASS`."
+        expected = f" Expected: {', '.join(classes.names)}. {mend}" if classes else ""
         its_own = ", ".join(loaded.declared) or "none"
         doubts = "".join(f" {line}." for line in loaded.warning_lines(examples=1))
         loaded.problems.append(
@@ -197,7 +201,7 @@ def _fill(loaded: ImageSet, found: Annotations, role: Role, classes: ClassList |
     loaded.dropped = Counter(own[label] for label in rows["label"][~keep].tolist())
     if others := loaded.dropped:
         names = ", ".join(f"{name} {count:,}" for name, count in others.most_common())
-        found.leave_out(f"boxes of other classes ({names})", others.total())
+        found.leave_out(f"{OTHER_CLASSES} ({names})", others.total())
     sizes = np.array(found.sizes).reshape(-1, 2)[rows["image"]]
     outside = keep & ((rows["box"][:, :2] >= sizes) | (rows["box"][:, 2:] <= 0)).any(axis=1)
     # A benchmark's own scoring counts such a box as a miss, so a test set keeps it.
@@ -258,7 +262,7 @@ def _absent(reader: Format, source: Source, labels: bool = True) -> list[str]:
 def _no_images(source: Source) -> str:
     if image_list := source.only or source.without:
         return f"{source.path}: has no images left after applying {image_list}. Correct that list, or the path."
-    return f"{source.path}: has no images. JPEG, PNG, BMP, TIFF, WebP and PPM files are read."
+    return f"{source.path}: has no images or videos of a type that is read (see docs/pictures.md)."
 
 
 @contextmanager

@@ -3,18 +3,25 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from cddmsl.datasets.records import Kind, Record
 
 
-def choose(records: Sequence[Record], count: int, class_share: float = 1.0) -> list[Path]:
-    """At most `count` images, the same on every call: one for each class, the rarest first, and the rest at random.
+def choose(
+    records: Sequence[Record], count: int, class_share: float = 1.0, groups: Sequence[Sequence[int]] | None = None
+) -> list[Record]:
+    """About `count` images, the same on every call: one group for each class, the rarest first, and the rest at random.
 
     No class gives up more than `class_share` of the images that show it. If no object can be taken, nothing is.
+
+    Args:
+        groups: Places in `records` that are taken together or not at all. By default each image stands alone.
     """
-    shown = [set(record.labels[record.kinds == Kind.OBJECT].tolist()) for record in records]
-    order = random.Random(0).sample(range(len(records)), len(records))
+    groups = groups or [[place] for place in range(len(records))]
+    labels = [set(record.labels[record.kinds == Kind.OBJECT].tolist()) for record in records]
+    shown = [Counter(label for place in group for label in labels[place]) for group in groups]
+    totals = Counter(label for own in labels for label in own)
+    order = random.Random(0).sample(range(len(groups)), len(groups))
     showing = defaultdict(list)
     for number in order:
         for label in shown[number]:
@@ -22,16 +29,19 @@ def choose(records: Sequence[Record], count: int, class_share: float = 1.0) -> l
     chosen: set[int] = set()
     taken: Counter[int] = Counter()
 
-    def take(number: int) -> bool:
-        spare = all(taken[label] + 1 <= class_share * len(showing[label]) for label in shown[number])
-        if fits := spare and len(chosen) < count and number not in chosen:
-            chosen.add(number)
+    def take(number: int, any_size: bool = False) -> bool:
+        group = groups[number]
+        spare = all(taken[label] + images <= class_share * totals[label] for label, images in shown[number].items())
+        if fits := spare and (any_size or len(chosen) + len(group) / 2 <= count) and group[0] not in chosen:
+            chosen.update(group)
             taken.update(shown[number])
         return fits
 
-    for label in sorted(showing, key=lambda label: (len(showing[label]), label)):
+    for label in sorted(showing, key=lambda label: (totals[label], label)):
         if not taken[label]:
             any(map(take, showing[label]))
+    if not taken:
+        any(take(number, any_size=True) for number in sorted(order, key=lambda n: len(groups[n])) if shown[number])
     for number in order:
         take(number)
-    return [records[number].image for number in sorted(chosen)] if taken else []
+    return [records[place] for place in sorted(chosen)] if taken else []

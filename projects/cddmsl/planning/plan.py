@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cddmsl.datasets.formats.source import tidy
+from cddmsl.datasets.mirroring import sided_names
 from cddmsl.errors import InputError
 from cddmsl.evaluation.tables import printable
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
+from cddmsl.planning.limits import Crowding
+from cddmsl.planning.parts import Part, Spec, listing
 from cddmsl.planning.recipes import Recipe
 from cddmsl.planning.schedule import Schedule, make_schedule
-from cddmsl.planning.survey import Part, Survey, listing, survey
+from cddmsl.planning.survey import Survey, survey
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Plan:
     hardware: Hardware
     recipe: Recipe
     schedule: Schedule
+    crowding: Crowding
+    mirror: bool
     reasons: dict[str, str]
 
 
@@ -36,19 +41,30 @@ def make_plan(
     descriptions: Sequence[str] = (),
     iters: tuple[int, int] | None = None,
     detector: str = "auto",
+    aliases: Sequence[str] = (),
+    image_folders: Sequence[str] = (),
+    mirror: bool = True,
 ) -> Plan:
-    """`tests` are `NAME=SET`, and `descriptions` are `NAME=WORDS`."""
+    """Texts are as the flags of `cddmsl init` take them, such as `NAME=SET` for `tests`."""
     if iters and (iters[0] < 1 or iters[1] < 0):
         raise InputError(
             f"--iters takes two numbers of steps, the first above 0, such as 400 400, not {iters[0]} {iters[1]}."
         )
     limit = recipes.GPU_VALIDATION_IMAGES if hardware.gpus else recipes.CPU_VALIDATION_IMAGES
-    data = survey(_absolute(labelled), _absolute(unlabelled), _test_sets(tests), classes, limit)
+    labelled_specs, test_specs = _specs(labelled), _test_sets(tests)
+    _add_image_folders(image_folders, labelled_specs, test_specs)
+    renamed = dict(_readings(text, "--alias takes OTHER=CLASS")[0] for text in aliases)
+    data = survey(labelled_specs, _specs(unlabelled), test_specs, classes, renamed, limit)
+    described = _descriptions(descriptions, data)
+    if mirror and (sided := sided_names([*data.classes, *described.values()])):
+        mirror = False
+        data.notes.append(f"No image is mirrored, as these classes tell left from right: {listing(sided)}.")
+    crowding = Crowding.of(data.training_records, (record for part in data.tests for record in part.records))
     recipe = recipes.RECIPES[recipes.AUTO if detector == "auto" else detector]
     images, object_size = _count(data.labelled), data.object_size
     small = object_size < recipes.SMALL_OBJECT
     unlabelled_sizes = [len(part.images) for part in data.unlabelled]
-    schedule = make_schedule(recipe, hardware, images, unlabelled_sizes, _count(data.tests), small, iters)
+    schedule = make_schedule(recipe, hardware, images, unlabelled_sizes, _count(data.tests), small, crowding, iters)
 
     steps = schedule.burn_in + schedule.joint
     sizing = "as asked" if iters else f"sized for {images:,} labelled images"
@@ -60,10 +76,11 @@ def make_plan(
     reasons = {
         "Detector": f"{recipe.title}: {recipe.about if detector == 'auto' else 'as asked'}",
         "Image size": size,
+        "Limit": f"{crowding.detections:,} detections an image; the fullest one has {crowding.most:,} objects",
         "Schedule": f"{schedule.burn_in:,} steps of burn-in and {schedule.joint:,} joint ones, of {schedule.batch} "
         f"images each; {sizing}",
     }
-    return Plan(data, _descriptions(descriptions, data), hardware, recipe, schedule, reasons)
+    return Plan(data, described, hardware, recipe, schedule, crowding, mirror, reasons)
 
 
 def explanation(plan: Plan, config: Path) -> str:
@@ -95,8 +112,28 @@ def explanation(plan: Plan, config: Path) -> str:
     return "\n".join([*map(printable, lines), "", f"  {shlex.join(command)}"])
 
 
-def _absolute(paths: Iterable[Path]) -> list[Path]:
-    return list(dict.fromkeys(tidy(path.expanduser().absolute()) for path in paths))
+def _absolute(path: Path | str) -> str:
+    return str(tidy(Path(path).expanduser().absolute()))
+
+
+def _specs(paths: Iterable[Path]) -> list[Spec]:
+    return [{"path": path} for path in dict.fromkeys(map(_absolute, paths))]
+
+
+def _add_image_folders(texts: Sequence[str], labelled: Sequence[Spec], tests: dict[str, Spec]) -> None:
+    """Each text is `SET=DIR`, with a set's path or a test's name, or only `DIR` for the one labelled set."""
+    by_path = {spec["path"]: spec for spec in (*tests.values(), *labelled)}
+    for text in texts:
+        readings = _readings(text, "--images takes DIR or SET=DIR") if "=" in text[1:-1] else []
+        known = [
+            (spec, folder) for name, folder in readings if (spec := tests.get(name) or by_path.get(_absolute(name)))
+        ]
+        spec, folder = known[0] if known else (labelled[0], text)
+        if not Path(_absolute(folder)).is_dir():
+            raise InputError(f"--images {text}: is no folder. Give DIR, or SET=DIR with a set's path or a test's name.")
+        if "images" in spec or (not known and len(labelled) > 1):
+            raise InputError(f"--images {text}: say which set it belongs to, as SET=DIR. Each set takes one folder.")
+        spec["images"] = _absolute(folder)
 
 
 def _readings(text: str, flag: str) -> list[tuple[str, str]]:
@@ -107,14 +144,14 @@ def _readings(text: str, flag: str) -> list[tuple[str, str]]:
     return [(text[:cut], text[cut + 1 :]) for cut in cuts]
 
 
-def _test_sets(texts: Sequence[str]) -> dict[str, Path]:
+def _test_sets(texts: Sequence[str]) -> dict[str, Spec]:
     found = {}
     for text in texts:
-        readings = [(name, _absolute([Path(path)])[0]) for name, path in _readings(text, "--test takes NAME=SET")]
-        name, path = next((reading for reading in readings if reading[1].exists()), readings[0])
+        readings = [(name, _absolute(path)) for name, path in _readings(text, "--test takes NAME=SET")]
+        name, path = next((reading for reading in readings if Path(reading[1]).exists()), readings[0])
         if name in found or name in ("_delete_", "_scope_"):  # MMEngine takes these keys as instructions.
             raise InputError(f"The test name {name!r} is taken. Give each --test a name of its own.")
-        found[name] = path
+        found[name] = {"path": path}
     return found
 
 

@@ -53,6 +53,7 @@ class Recipe:
     steps: For `REFERENCE_IMAGES` labelled images on a CPU.
     cpu_minutes: The most that preparation and steps may take on any CPU.
     preparation: Seconds before step one, for training a teacher.
+    teacher: The config of another detector that teaches this one.
     """
 
     title: str
@@ -67,6 +68,7 @@ class Recipe:
     slow_cpu: Setup
     gpu: Setup
     gpu_small_objects: Setup
+    teacher: str | None = None
 
 
 def _resnet_size(side: int) -> dict[str, Any]:
@@ -107,6 +109,7 @@ RECIPES = {
         title="Faster R-CNN on CLIP's ResNet-50",
         about="it is the paper's detector, here with new heads on a frozen encoder, and OWL-ViT as its teacher",
         base="own_resnet.py",
+        teacher="owlvit_teacher.py",
         steps=3000,
         burn_in_share=4 / 15,
         cpu_minutes=38,

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cddmsl.datasets.taught import TAUGHT_SHARE
-from cddmsl.planning import recipes
+from cddmsl.planning import limits, recipes
 from cddmsl.planning.hardware import Hardware
+from cddmsl.planning.limits import Crowding
 from cddmsl.planning.recipes import Recipe, Setup
 
 _ROUND = 50  # Steps
@@ -32,13 +33,15 @@ def make_schedule(
     unlabelled: Sequence[int],
     test_images: int,
     small_objects: bool,
+    crowding: Crowding,
     iters: tuple[int, int] | None = None,
 ) -> Schedule:
     """`unlabelled` has the number of images in each unlabelled set."""
     wanted = recipe.steps * (images / recipes.REFERENCE_IMAGES) ** recipes.STEPS_EXPONENT
     slowness = recipes.REFERENCE_GFLOPS / hardware.gflops
+    fit = limits.fit_owlvit if recipe is recipes.RECIPES["owlvit"] else limits.fit_resnet
     if hardware.gpus:
-        setup = recipe.gpu_small_objects if small_objects else recipe.gpu
+        setup = fit(recipe.gpu_small_objects if small_objects else recipe.gpu, crowding)
         each = math.ceil(
             (recipes.GPU_BATCH if images < recipes.LARGE_DATA else recipes.GPU_LARGE_BATCH) / hardware.gpus
         )
@@ -52,8 +55,7 @@ def make_schedule(
         budget, teaching = math.inf, recipes.TEACHING_IMAGE * slowness / hardware.gpus
     else:
         setup = recipe.small_objects if small_objects else recipe.plain
-        if hardware.gflops < recipes.SLOW_CPU_GFLOPS:
-            setup = recipe.slow_cpu
+        setup = fit(recipe.slow_cpu if hardware.gflops < recipes.SLOW_CPU_GFLOPS else setup, crowding)
         batch, slowness = recipes.REFERENCE_BATCH, slowness**recipes.CPU_RATE_EXPONENT
         burn_in_step, joint_step, test_image = (
             seconds * slowness for seconds in (setup.burn_in_step, setup.joint_step, setup.test_image)

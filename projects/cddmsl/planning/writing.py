@@ -11,8 +11,9 @@ from cddmsl.datasets.subsets import list_text
 from cddmsl.engine.config_text import assignment
 from cddmsl.errors import InputError
 from cddmsl.paths import CONFIGS, written_whole
+from cddmsl.planning.limits import owlvit_options
+from cddmsl.planning.parts import Part, Spec
 from cddmsl.planning.plan import Plan
-from cddmsl.planning.survey import Part
 
 _BASES = CONFIGS / "_base_"
 
@@ -27,9 +28,10 @@ def require_free(config: Path) -> None:
 def write(plan: Plan, config: Path) -> None:
     """Write everything or, if that would replace other content, nothing. `config` is absolute."""
     folder = config.with_name(re.sub(r"[^\w-]", "_", config.stem) + "_base")
-    files = {folder / base.relative_to(_BASES): base.read_bytes() for base in _inherited(_BASES / plan.recipe.base)}
+    bases = [base for name in (plan.recipe.base, plan.recipe.teacher) if name for base in _inherited(_BASES / name)]
+    files = {folder / base.relative_to(_BASES): base.read_bytes() for base in bases}
 
-    def specs(parts: list[Part]) -> dict[str, dict[str, str]]:
+    def specs(parts: list[Part]) -> dict[str, Spec]:
         made = {part.name: dict(part.spec) for part in parts}
         for part in parts:
             if images := part.images if part.only else part.without:
@@ -41,7 +43,7 @@ def write(plan: Plan, config: Path) -> None:
 
     data = plan.data
     training = {"labelled": specs(data.labelled), "taught": specs(data.unlabelled)}
-    text = _text(plan, f"{folder.name}/{plan.recipe.base}", training, specs(data.tests))
+    text = _text(plan, folder, training, specs(data.tests))
     require_free(config)
     if changed := [file for file, content in files.items() if file.exists() and file.read_bytes() != content]:
         raise InputError(
@@ -64,16 +66,22 @@ def _inherited(config: Path) -> list[Path]:
     return found
 
 
-def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, Any]) -> str:
+def _text(plan: Plan, folder: Path, training: dict[str, Any], domains: dict[str, Any]) -> str:
     data, schedule, reasons = plan.data, plan.schedule, plan.reasons
     model = {"classes": data.classes, "descriptions": plan.descriptions, "aliases": data.aliases}
+    model = {key: value for key, value in model.items() if value} | {"one_class": True}
+    model |= {} if plan.mirror else {"mirror": False}
+    base, teacher = f"{folder.name}/{plan.recipe.base}", {}
+    if plan.recipe.teacher:
+        options = owlvit_options(plan.crowding)
+        teacher["teacher"] = {"config": str(folder / plan.recipe.teacher)} | ({"options": options} if options else {})
     workers = {"num_workers": 4} if plan.hardware.gpus else {}
     listed = any(part.only or part.without for part in (*data.labelled, *data.unlabelled, *data.tests))
     sections: list[tuple[str, dict[str, Any]]] = [
         (f"{reasons['Detector']}.\n# Whatever is not set below comes from this file.", {"_base_": base}),
         (
             'A class whose name says little can have words: descriptions={"c1": "a rusty bolt"}.',
-            {"model": {key: value for key, value in model.items() if value}},
+            {"model": model},
         ),
         (
             "After burn-in, a teacher labels the `taught` images, and they are trained on too."
@@ -88,7 +96,8 @@ def _text(plan: Plan, base: str, training: dict[str, Any], domains: dict[str, An
             f"{reasons['Schedule']}.",
             {"train_cfg": {"burn_in_iters": schedule.burn_in, "max_iters": schedule.burn_in + schedule.joint}},
         ),
-        (f"{reasons['Image size']}.", dict(schedule.setup.settings)),
+        ("The teacher is trained first, from this config.", teacher),
+        (f"{reasons['Image size']}.\n# At most {reasons['Limit']}.", dict(schedule.setup.settings)),
     ]
     blocks = [
         "\n".join([f"# {comment}", *(assignment(*setting) for setting in settings.items())])
