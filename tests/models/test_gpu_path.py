@@ -88,6 +88,7 @@ def test_forward_backward_and_optimiser_wait_only_for_nms(monkeypatch):
     assert optimiser.skipped == 0
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="Its fake CUDA tensors need a driver.")
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_losses_of_a_fake_gpu_stay_there():
     model = tiny.model()

@@ -97,8 +97,8 @@ def test_every_tensor_and_loss(model, files, expected):
 
 
 def test_detections_of_the_converted_checkpoint(files, expected):
-    predictor = Predictor(files / "converted.pth", score_thr=0.05, precision="fp32")
-    found = predictor(decode(files / "scene.png"))
+    predictor = Predictor(files / "converted.pth", score_thr=0.05, precision="fp32", one_class=False)
+    found = predictor(decode(files / "scene.png"))[:100]  # The authors' limit.
 
     labels = torch.tensor([predictor.classes.index(name) for name in found.labels])
     same = box_iou(expected["detection_boxes"], torch.tensor(found.boxes)) > 0.99

@@ -21,6 +21,7 @@ def empty_model(architecture: Mapping) -> Any:
 
     model = owlvit.model_class(architecture["family"])
     text = {"hidden_size": architecture["embed_dim"], "num_hidden_layers": 0, "vocab_size": 1}
+    text |= {"bos_token_id": None, "eos_token_id": None}
     with no_init_weights():
         return model(model.config_class(text_config=text, vision_config=dict(architecture["vision"])))
 
