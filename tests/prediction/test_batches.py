@@ -220,3 +220,19 @@ def test_an_animation_is_a_clip_and_no_drawing_lies_among_the_sets_pictures(form
     drawn = OUT if format == "json" else OUT / "drawn"
     still = "still.gif.drawn.jpg" if format == "yolo" else "still.gif.jpg"
     assert {drawn / "clip.gif.mp4", drawn / "images_" / still} <= contents().keys()
+
+
+def test_cvat_finds_the_coco_labels_and_its_export_is_never_overwritten():
+    predict("a", "coco")
+    correct_first_picture("coco")
+    theirs = OUT / "annotations/instances_default.json"
+    assert theirs.read_bytes() == FILES["coco"].read_bytes()
+    export = theirs.read_text("utf-8-sig").replace("car", "taxi")
+    theirs.unlink()
+    theirs.write_text(export)
+    with pytest.raises(InputError, match="differs"):
+        predict("b", "coco")
+    theirs.replace(FILES["coco"])
+    predict("b", "coco")
+    assert [name for _, name, _ in labelled("coco")] == ["taxi", "taxi", "car", "car"]
+    assert theirs.read_bytes() == FILES["coco"].read_bytes()

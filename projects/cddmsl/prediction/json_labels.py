@@ -1,6 +1,8 @@
 """The formats with one file for all pictures: `detections.json` and COCO."""
 
+import filecmp
 import json
+import shutil
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -109,6 +111,25 @@ class Coco(_JsonLabels):
     """Earlier ids and unknown keys stay. CVAT needs `licenses` and `segmentation`, even if they are empty."""
 
     file = Path("instances.json")
+    _link = Path("annotations/instances_default.json")  # The only place where CVAT and Datumaro look.
+
+    def _read(self) -> None:
+        super()._read()
+        link = self.folder.path / self._link
+        is_users = link.exists() and not link.is_symlink() and self.folder.is_foreign(self._link)
+        if is_users and not (self.path.exists() and filecmp.cmp(link, self.path, shallow=False)):
+            raise InputError(
+                f"{link} differs from {self.path}. If it holds your corrections, move it to {self.path}. "
+                "Otherwise delete it, or choose another --out."
+            )
+
+    def finish(self) -> None:
+        super().finish()
+        with self.folder.writing(self._link, replace=True) as partial:
+            try:
+                partial.symlink_to(".." / self.file)  # So a correction shows under both names.
+            except OSError:  # Windows and FAT disks may allow no links.
+                shutil.copyfile(self.path, partial)
 
     def _take(self, content: Any) -> None:
         self._other = {"info": {}, "licenses": [], "categories": [], "images": [], "annotations": [], **(content or {})}
