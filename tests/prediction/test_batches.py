@@ -236,3 +236,11 @@ def test_cvat_finds_the_coco_labels_and_its_export_is_never_overwritten():
     predict("b", "coco")
     assert [name for _, name, _ in labelled("coco")] == ["taxi", "taxi", "car", "car"]
     assert theirs.read_bytes() == FILES["coco"].read_bytes()
+
+
+def test_a_video_taken_at_another_rate_keeps_its_frames_in_order(write_video):
+    write_video(Path("a/clip.mp4"), frames=7)
+    for every in (2, 3):
+        layout, reader = Layout([Path("a")], OUT), Reader(every)
+        Saver(layout, reader, ["car"]).save(reader.read(layout.files, lambda _: Detections([], [], [])))
+    assert [entry.get("frame") for entry in json.loads(FILES["json"].read_text())] == [None, None, 0, 2, 3, 4, 6]

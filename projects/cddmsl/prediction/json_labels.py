@@ -6,8 +6,10 @@ import shutil
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count
+from heapq import merge
+from itertools import chain, count, groupby, starmap
 from pathlib import Path
+from posixpath import dirname
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -88,17 +90,26 @@ class DetectionsJson(_JsonLabels):
         return {"image": str(frame.path), **moment, **found.to_dict()}
 
     def _merged(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[str]:
-        def all_entries() -> Iterator[dict]:
-            replaced = Counter(map(self.predicted.get, images))
-            for mark, entry in self._earlier:
-                replaced[mark] -= 1
-                if replaced[mark] < 0:
-                    yield entry
-            for image, entry in entries:
-                self.predicted[image] = digest(entry)
-                yield entry
+        return chain(_json_list(self._all_entries(images, entries)), "\n")
 
-        return chain(_json_list(all_entries()), "\n")
+    def _all_entries(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[dict]:
+        """Frames that only an earlier job took of a video stay, in their order among the new ones."""
+        replaced, names = Counter(map(self.predicted.get, images)), {mark: n for n, mark in self.predicted.items()}
+        frames: dict[str, list[dict]] = {dirname(image): [] for image in images}
+        for mark, entry in self._earlier:
+            if replaced[mark]:
+                replaced[mark] -= 1
+            elif "frame" in entry and mark in names and dirname(names[mark]) in frames:
+                frames[dirname(names[mark])].append(entry)
+            else:
+                yield entry
+        for folder, pairs in groupby(entries, lambda pair: dirname(pair[0])):
+            new = starmap(self._noted, pairs)
+            yield from merge(frames.pop(folder, []), new, key=lambda entry: entry.get("frame", 0))
+
+    def _noted(self, image: str, entry: dict) -> dict:
+        self.predicted[image] = digest(entry)
+        return entry
 
 
 def _new_ids(entries: list[dict]) -> Iterator[int]:
@@ -177,7 +188,7 @@ class Coco(_JsonLabels):
             if not (listed := self._images.get(image)):
                 self._other["images"].append(listed := {"id": next(image_ids), "file_name": image})
             listed |= entry["size"]
-            annotations = [
+            annotations: list[dict] = [
                 {"id": next(ids), "image_id": listed["id"], "category_id": categories[name], "bbox": box}
                 | {"area": round(box[2] * box[3], 4), "segmentation": [], "iscrowd": 0, "score": score}
                 for name, score, *box in entry["rows"]
