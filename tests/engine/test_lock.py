@@ -11,6 +11,7 @@ from filelock import FileLock
 from mmdet.registry import RUNNERS
 
 import tiny
+from cddmsl.cli.main import main
 from cddmsl.engine.config import read_config
 from cddmsl.engine.folder import LOCK, lock_folder
 from cddmsl.errors import InputError
@@ -36,6 +37,15 @@ def test_a_second_training_is_refused_and_writes_nothing(words, data, tmp_path, 
         assert tiny.command("train", *words, "--work-dir", tmp_path) == 1
         assert [path.name for path in tmp_path.iterdir()] == [LOCK]
     assert "Another training" in capsys.readouterr().err
+
+
+def test_the_jobs_of_a_cyclegan_and_of_a_mapper_are_refused_too(data, tmp_path, capsys):
+    with FileLock(tmp_path / LOCK):
+        assert main(["train", str(tiny.ROOT / "configs/cyclegan_photo_art.py"), "--work-dir", str(tmp_path)]) == 1
+    with FileLock(tmp_path / "mapper" / LOCK):
+        assert tiny.command("train-mapper", tiny.ART, "--work-dir", tmp_path, "--resume") == 1
+    assert capsys.readouterr().err.count("Another training") == 2
+    assert not list(tmp_path.rglob("*.pth"))
 
 
 def test_a_runner_that_is_built_by_hand_is_refused_too_and_leaves_only_its_log(data, tmp_path):

@@ -57,7 +57,9 @@ def store(destination: Destination, results: Mapping[str, DomainResult]) -> Path
 def make_room(folder: Path, spare: Path, run: Mapping) -> None:
     """Move the folder's scores into a spare folder, unless they are of the weights that `run` describes."""
     entries = _entries(folder)
-    if entries is None or not all(_same_weights(entry.get("run") or {}, run) for entry in entries.values()):
+    runs = [entry.get("run") or {} for entry in (entries or {}).values()]
+    # A new checkpoint has the old one's name, so only a digest can tell here.
+    if entries is None or not all(old.get("weights") and _same_weights(old, run) for old in runs):
         _set_aside(folder, spare)
 
 
