@@ -57,7 +57,8 @@ def test_cached_models_load_without_a_call_to_the_hub(data, tmp_path):
 
 
 WITHOUT_UNIX = """
-import multiprocessing, os, platform, signal, torch, torchvision, mmdet.models, transformers.models.owlvit.modeling_owlvit, filelock
+import multiprocessing, os, platform, signal, torch, torchvision
+import mmdet.models, transformers.models.owlvit.modeling_owlvit, filelock
 sys.modules.update(dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"]))
 for name in ("fork", "sched_getaffinity", "getuid", "killpg", "statvfs", "sysconf"):
     vars(os).pop(name, None)
