@@ -161,9 +161,6 @@ class MapperRunner(StepRunner):
         total = self._train_dataloader["batch_size"]
         self._train_dataloader.update(dataset=dataset, batch_size=total + -total % self.world_size)
 
-    def dump_config(self) -> None:
-        """The job has no config file of its own."""
-
     def recipe(self) -> dict:
         return {"the encoder": self.cfg.encoder, "the number of captions": len(self.train_dataloader.dataset)} | {
             f"mapper.{key}": value for key, value in super().recipe().items()
