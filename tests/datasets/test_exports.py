@@ -135,6 +135,11 @@ def test_a_copy_of_a_label_file_counts_once_until_the_two_differ(tmp_path):
     assert str(first) in check_set(tmp_path).problems[0]
 
 
+def test_an_accent_is_the_same_however_it_is_stored(tmp_path):
+    exports.labelme(tmp_path, pictures(2, ("Ba\u0308r", "B\u00e4r")), [])
+    assert check_set(tmp_path).boxes == {"B\u00e4r": 4}
+
+
 def test_voc_files_in_subfolders_keep_their_own_images(tmp_path):
     first, second = (Picture(stem, p.pixels, p.boxes) for stem, p in zip(("f0", "camA/f0"), TRAIN, strict=False))
     exports.cvat_voc(tmp_path, {"Train": [first], "Validation": [second]}, NAMES)

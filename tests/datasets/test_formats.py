@@ -239,6 +239,12 @@ def test_boxes_follow_a_resized_image_and_other_shapes_are_left_out_or_refused(t
     assert [problem.split()[0] for problem in problems(path)] == list(map(str, images[2:]))
 
 
+def test_an_annotated_size_that_the_boxes_contradict_is_ignored(tmp_path):
+    path = write_coco(tmp_path, PICTURES)
+    write(path, path.read_text().replace('"width": 96, "height": 64', '"width": 48, "height": 32'))
+    assert boxes(load(path)) == expected()
+
+
 def white_box(image):
     return Box("car", *image.convert("L").point(lambda level: 255 * (level > 128)).getbbox())
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cddmsl.datasets.formats import folder, locate
+from cddmsl.datasets.formats import cityscapes, folder, locate
 from cddmsl.datasets.formats.source import Role
 from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import decode
@@ -60,8 +60,8 @@ def check_set(path: Path, image_folder: Path | None = None) -> Findings:
             example = " and ".join(map(str, shared[0]))
             warnings.append(f"{len(shared):,} {training[0]} images are also {testing[0]} images, such as {example}")
     # Cityscapes has polygon files beside the instance maps that are read.
-    if source.path.is_dir() and not problems and reader is folder:
-        opened = set[str]()
+    if source.path.is_dir() and not problems and reader.NAME != cityscapes.NAME:
+        opened = {file for loaded in sets.values() for file in loaded.label_files}
         unread = list(map(str, unread_labels(source.path, opened)))
         if unread and reader is folder:
             problems.append(

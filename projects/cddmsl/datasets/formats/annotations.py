@@ -2,6 +2,7 @@
 
 import csv
 import struct
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ _MAX_COORDINATE = 1e7
 MAX_PROBLEMS = 100_000
 FITS_STORED_PIXELS = "turned photos were labelled on their stored pixels; their boxes are turned with them"
 _OTHER_SHAPE = "images do not have the shape that their labels state, and are left out"
+_RESIZED = "images were resized after labelling; their boxes are scaled to fit"
+_OVERHANG = 1.1  # Boxes may end a little past their image.
 _RARE_SHARE = 0.05  # Clipart1k has one such image in 500.
 
 
@@ -51,7 +54,11 @@ class Annotations(msgspec.Struct):
     def declare(self, name: str) -> int:
         """Add a name of the set's class list."""
         self.has_class_list = True
-        return self.classes.setdefault(name, len(self.classes))
+        return self._label(name)
+
+    def _label(self, name: str) -> int:
+        # macOS stores an accent as a character of its own.
+        return self.classes.setdefault(unicodedata.normalize("NFC", name), len(self.classes))
 
     def add_image(self, path: Path, header: Header, annotated: tuple[float, float] = (0, 0)) -> int | None:
         """Return the number by which `add_box` knows the image, or None if its boxes cannot be made to fit it."""
@@ -65,7 +72,7 @@ class Annotations(msgspec.Struct):
                 self.warn(_OTHER_SHAPE, described)
                 return None
             if sorted(annotated) != sorted(size):
-                self.warn("images were resized after labelling; their boxes are scaled to fit", described)
+                self.warn(_RESIZED, described)
             self.drawn_on[len(self.images)] = annotated, header.orientation, None if stored == displayed else stored
         elif header.orientation != 1:
             self._assume(path, stored=not self.exif)
@@ -86,11 +93,23 @@ class Annotations(msgspec.Struct):
                 "Use the image that was labelled, or correct the size and the boxes in its labels."
                 for image in self.warnings.pop(_OTHER_SHAPE)
             ]
-        # A photo that is upside down has one size in both frames, so the set's other photos decide.
-        usually_stored = not self.exif or {fits for _, _, fits in self.drawn_on.values()} - {None} == {True}
         rows = self.boxes()
         order = np.argsort(rows["image"], kind="stable")
         starts = np.searchsorted(rows["image"][order], np.arange(len(self.images) + 1))
+        own = {image: order[starts[image] : starts[image + 1]] for image in self.drawn_on}
+        ends = {image: rows["box"][chosen, 2:].max(axis=0, initial=0) / _OVERHANG for image, chosen in own.items()}
+        # Some tools state the size from the file's header, but show the turned photo.
+        if all((end <= self.sizes[image]).all() for image, end in ends.items()) and (
+            beyond := [image for image, end in ends.items() if (end > self.drawn_on[image][0]).any()]
+        ):
+            for image in beyond:
+                self.warn(
+                    "images have boxes past their annotated size, so the set's sizes are ignored", self.images[image]
+                )
+            self.warnings.pop(_RESIZED, None)
+            self.drawn_on = {}
+        # A photo that is upside down has one size in both frames, so the set's other photos decide.
+        usually_stored = not self.exif or {fits for _, _, fits in self.drawn_on.values()} - {None} == {True}
         for image, (annotated, orientation, fits) in self.drawn_on.items():
             stored, turn = usually_stored if fits is None else fits, 1
             if orientation != 1 and stored and self.exif:
@@ -100,8 +119,7 @@ class Annotations(msgspec.Struct):
                 turn = {6: 8, 8: 6}.get(orientation, orientation)  # The others undo themselves.
             elif orientation != 1 and fits is None:
                 self._assume(self.images[image], stored)
-            own = order[starts[image] : starts[image + 1]]
-            rows["box"][own] = reframed(rows["box"][own], annotated, turn, self.sizes[image])
+            rows["box"][own[image]] = reframed(rows["box"][own[image]], annotated, turn, self.sizes[image])
         self.drawn_on = {}
 
     def add_box(self, image: int | None, name: str, box: Sequence[float], kind: Kind = Kind.OBJECT) -> None:
@@ -111,7 +129,7 @@ class Annotations(msgspec.Struct):
         x1, y1, x2, y2 = box
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < _MAX_COORDINATE:
             raise ValueError(f"the {name} box {list(box)} is not in pixels")
-        label = self.classes.setdefault(name, len(self.classes))
+        label = self._label(name)
         if x2 > x1 and y2 > y1:
             self.rows += _ROW.pack(x1, y1, x2, y2, image, label, kind)
         else:

@@ -88,7 +88,9 @@ class _Dataset(msgspec.Struct):
 
 def _parse_datumaro(file: Path, files: Files, found: Annotations) -> Iterator[Entry]:
     content = files.json(file, _Dataset)
-    names = dict(enumerate(label.name for label in content.categories.get("label", _Labels()).labels))
+    names: dict[int | None, str] = dict(
+        enumerate(label.name for label in content.categories.get("label", _Labels()).labels)
+    )
     for name in names.values():
         found.declare(name.strip())
     for item in content.items:
@@ -97,10 +99,12 @@ def _parse_datumaro(file: Path, files: Files, found: Annotations) -> Iterator[En
             for shape in item.annotations:
                 if shape.type == "mask":
                     raise ValueError("has a mask, which is read from the COCO export but not from this one")
-                if shape.type in ("bbox", "polygon", "ellipse"):
-                    box = from_corner(*shape.bbox) if shape.bbox else bounds(shape.points)
+                if shape.type in ("polygon", "ellipse") or (shape.bbox and not shape.points):
+                    x1, y1, x2, y2 = box = from_corner(*shape.bbox) if shape.bbox else bounds(shape.points)
                     degrees = number(shape.attributes.get("rotation", 0), "rotation")
-                    shapes.append(Shape(names.get(shape.label_id, ""), rotated(box, degrees)))  # type: ignore[arg-type]
+                    if shape.type == "ellipse":
+                        box, degrees = ellipse((x1 + x2) / 2, (y1 + y2) / 2, (x2 - x1) / 2, (y2 - y1) / 2, degrees), 0
+                    shapes.append(Shape(names.get(shape.label_id, ""), rotated(box, degrees)))
             found.leave_out(NO_AREA, len(item.annotations) - len(shapes))
             yield Entry(item.image.path or str(item.id), shapes, (item.image.size or (0, 0))[::-1])
 

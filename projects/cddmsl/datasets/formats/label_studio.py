@@ -99,7 +99,9 @@ def _parse(file: Path, files: Files, found: Annotations) -> Iterator[Entry]:
         with found.noting(f"{file}, task {task.get('id', position)}"):
             if isinstance(task.get("data"), dict):
                 image = _image(task["data"])
-                made = msgspec.convert(task.get("annotations", task.get("completions", [])), list[_Annotation])
+                made = msgspec.convert(
+                    task.get("annotations", task.get("completions", [])), list[_Annotation], strict=False
+                )
                 done = sorted((one for one in made if not one.was_cancelled), key=lambda one: bool(one.ground_truth))
                 if not done:
                     found.warn("tasks were skipped or not annotated, and are left out", image)

@@ -68,7 +68,7 @@ class ListedFormat:
         groups = [holds(folder, self.suffix) for folder in (path, *(f for top in inner for f, _ in walk(top)))]
         if self.usual_name and (named := [f for g in groups for f in g if re.search(self.usual_name, f.name.lower())]):
             return named
-        chosen = []
+        chosen: list[Path] = []
         for group in groups:
             if any(map(self._matches, islice(filter(head, group), _SAMPLED_FILES))):
                 chosen += group if self.per_image else filter(self._matches, group)

@@ -31,10 +31,13 @@ def usual_folders(labels: Path, given: Path | None = None, subset: str = "") -> 
     return [*filter(Path.is_dir, own), inside[0], here, *inside[1:], *mirrored, *beside]
 
 
-def best_folders(candidates: Sequence[Path], names: Sequence[str], files: Files) -> list[Path]:
-    """The candidates that hold most of a sample of `names`, in their order."""
-    sample = names[:: max(1, len(names) // _SAMPLED_NAMES)]
-    hits = {folder: sum(files.holds_image(folder, name) for name in sample) for folder in candidates}
+def best_folders(candidates: Sequence[Path], names: Sequence[str], files: Files, every: bool = False) -> list[Path]:
+    """The candidates that hold most of a sample of `names`. Unless `every` is set, a full match ends the search."""
+    sample, hits = names[:: max(1, len(names) // _SAMPLED_NAMES)], {}
+    for folder in candidates:
+        hits[folder] = sum(files.holds_image(folder, name) for name in sample)
+        if hits[folder] == len(sample) and not every:
+            break
     most = max(hits.values(), default=0)
     return [folder for folder, count in hits.items() if count == most > 0]
 
@@ -50,7 +53,7 @@ def find_image_folder(
     near = subfolders(given) if given else [*subfolders(here), *subfolders(here.parent)]
     # Another split may use the same file names.
     role = role_of(subset or labels.name) or role_of(here.name)
-    best = best_folders([f for f in near if not role or role_of(f.name) in (None, role)], names, files)
+    best = best_folders([f for f in near if not role or role_of(f.name) in (None, role)], names, files, every=True)
     if len(best) == 1:
         found.warn("folders were taken for the images because the file names match", best[0])
         return best[0]

@@ -38,8 +38,8 @@ def _parse_labelme(file: Path, files: Files, found: Annotations) -> Iterator[Ent
             continue
         box = bounds([value for point in drawn.points for value in point])
         if drawn.shape_type == "circle":
-            radius = math.dist(*drawn.points[:2])
-            box = ellipse(*drawn.points[0], radius, radius)
+            (x, y), radius = drawn.points[0], math.dist(drawn.points[0], drawn.points[1])
+            box = ellipse(x, y, radius, radius)
         shapes.append(Shape(str(drawn.label), box))
     # Renaming an image and its label file leaves the old name inside.
     image = file.stem if files.holds_image(file.parent, file.stem) else content.image_path or file.stem
@@ -85,7 +85,7 @@ class _FiftyOne(msgspec.Struct):
 
 def _parse_fiftyone(file: Path, files: Files, found: Annotations) -> Iterator[Entry]:
     content = files.json(file, _FiftyOne)
-    names: dict[str | int, str] = dict(enumerate(content.classes or ()))
+    names = {str(position): name for position, name in enumerate(content.classes or ())}
     for name in names.values():
         found.declare(name.strip())
     for image, detections in content.labels.items():
@@ -94,10 +94,10 @@ def _parse_fiftyone(file: Path, files: Files, found: Annotations) -> Iterator[En
             continue
         shapes = []
         for one in detections:
-            if names and isinstance(one.label, int) and one.label not in names:
+            if names and isinstance(one.label, int) and str(one.label) not in names:
                 raise ValueError(f"the class number {one.label} of {image} is not in `classes`")
             kind = Kind.CROWD if (one.attributes or {}).get("iscrowd") else Kind.OBJECT
-            shapes.append(Shape(names.get(one.label, str(one.label)), from_corner(*one.bounding_box), kind))
+            shapes.append(Shape(names.get(str(one.label), str(one.label)), from_corner(*one.bounding_box), kind))
         yield Entry(image, shapes, in_fractions=True)
 
 
@@ -130,4 +130,4 @@ CREATEML = ListedFormat(
     "CreateML", ".json", rb'(?s)\A\s*\[.*"(coordinates"\s*:\s*\{|verified")', _parse_createml, per_image=True
 )
 FIFTYONE = ListedFormat("FiftyOne", ".json", rb'(?s)\A(?=.*"labels"\s*:\s*\{)(?=.*"bounding_box"\s*:)', _parse_fiftyone)
-CSV = ListedFormat("CSV", ".csv", rb'(?im)\bxmin\b|\.\w{3,4}"?([,;\t] ?"?-?[\d.]+"?){4}[,;\t][^,;\t\n]+$', _parse_csv)
+CSV = ListedFormat("CSV", ".csv", rb'(?im)\bxmin\b|\.\w{3,4}"?([,;\t] ?"?[-+\d.e]+"? ?){4}[,;\t]', _parse_csv)

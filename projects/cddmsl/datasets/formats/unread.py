@@ -10,7 +10,7 @@ from cddmsl.datasets.images import fold, is_image, walk
 _TEXT = (".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt")
 _BOXES = re.compile(
     rb"bndbox|bbox|box2d|bounding_?box|x_?min|rectanglelabels|<annotation|\"(shapes|points|regions|annotations)\""
-    rb"|([ ,;\t]-?[\d.]{1,24}){4}",
+    rb"|([ ,;\t\"]{1,4}-?[\d.][-+\d.e]{0,24}){4}",
     re.IGNORECASE,
 )
 
