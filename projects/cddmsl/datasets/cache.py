@@ -20,13 +20,14 @@ class _Entry(msgspec.Struct):
 
 def cached(key: str, read: Callable[[Files], Annotations]) -> Annotations:
     """`read`'s result. A cache that is damaged or cannot be written only costs time."""
-    path = cache_folder() / "annotations" / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+    # Another installation may read the same files differently.
+    path = cache_folder() / "annotations" / hashlib.sha256(ascii((__file__, key)).encode()).hexdigest()[:32]
     with suppress(OSError, zlib.error, msgspec.DecodeError):
         entry = msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=_Entry)
         if all(stamp(name) == known for name, known in entry.stamps.items()):
             return entry.annotations
     files = Files()
-    # Another version of a reader may read the same files differently.
+    # So may this one, after an upgrade.
     for module in Path(__file__).parent.rglob("*.py"):
         files.watch(module)
     annotations = read(files)
