@@ -92,6 +92,17 @@ def test_init_then_train_from_another_folder(detector, data, tmp_path, monkeypat
     assert {name: domain["images"] for name, domain in scores.items()} == {"day": 2, "night": 3}
 
 
+def test_names_stay_apart_in_the_scores_and_the_checkpoint(data, tmp_path):
+    own = ["K", "k", "1_11", "11_1"]
+    for seed, split in enumerate(("train", "val"), 4):
+        letters = layouts.write_yolo(tmp_path / "letters", layouts.pictures(2, own, seed=seed), split, classes=own)
+    init(labelled=letters)
+    assert tiny.command("train", "night.py", "--work-dir", "work") == 0
+    assert list(torch.load("work/detector.pth", weights_only=True)["meta"]["dataset_meta"]["classes"]) == own
+    scores = Path("work/metrics.json").read_text()
+    assert all(json.dumps(name) in scores for name in own)
+
+
 def test_held_out_images_are_never_trained_on_and_the_data_is_untouched(tmp_path):
     before = tree("day") | tree("night")
     cfg = init()

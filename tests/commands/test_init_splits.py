@@ -22,7 +22,7 @@ def pan(seed, frames):
 def write(root, images, split="train"):
     box = [layouts.Box("car", 4, 4, 30, 30)]
     pictures = [layouts.Picture(stem, np.ascontiguousarray(pixels), box) for stem, pixels in images.items()]
-    return {"path": str(layouts.write_yolo(root, pictures, split))}
+    return {"path": str(layouts.write_yolo(root / "set", pictures, split))}
 
 
 def split(spec, tests=None):

@@ -14,6 +14,7 @@ from cddmsl.datasets.formats import Format, folder, locate
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Role, Source
+from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import UNREAD
 from cddmsl.datasets.names import ClassList, normalise
 from cddmsl.datasets.records import Kind, Record
@@ -172,7 +173,7 @@ def inspect_set(spec: Mapping, role: Role, classes: ClassList | None = None) -> 
         loaded.problems.append(_no_images(source))
     elif reader is folder:
         if classes:
-            loaded.problems.append(f"{source.path}: has no labels in a known layout. Name its label file or data.yaml.")
+            loaded.problems.append(no_labels(source.path))
     elif not any(loaded.box_counts().values()):
         mend = "Correct the classes, or add aliases, as with `cddmsl init --alias OTHER=CLASS`."
         expected = f" Expected: {', '.join(classes.names)}. {mend}" if classes else ""
@@ -257,6 +258,13 @@ def _absent(reader: Format, source: Source, labels: bool = True) -> list[str]:
         for piece, path in reader.pieces(source).items()
         if not path.exists() and (labels or not piece.startswith("label"))
     ]
+
+
+def no_labels(path: Path) -> str:
+    """The problem with a plain folder of images where a labelled set is needed."""
+    unread = [str(file.relative_to(path)) for file in unread_labels(path)[:_EXAMPLES]] if path.is_dir() else []
+    named = f" These files were not read: {', '.join(unread)}." if unread else ""
+    return f"{path}: has no labels in a known layout.{named} Name its label file or data.yaml."
 
 
 def _no_images(source: Source) -> str:

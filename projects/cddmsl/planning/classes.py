@@ -18,7 +18,7 @@ def choose_classes(
         asked = PRESETS.get(asked[0], asked)
     names = list(asked or _classes_with_boxes(own, aliases))
     plain = ClassList(names)
-    if unknown := [name for name in aliases.values() if plain.index(name) is None]:
+    if unknown := [name for other, name in aliases.items() if other != name and plain.index(name) is None]:
         raise InputError(f"--alias leads to {unknown[0]!r}, which is no class. Choose from {names}.")
     classes = ClassList(names, aliases)
     # One set's `k` is not its `K`. That must also hold for a test set that declares only `k`.
@@ -32,7 +32,7 @@ def choose_classes(
 
 
 def _classes_with_boxes(own: Sequence[ImageSet], aliases: Mapping[str, str]) -> list[str]:
-    targets = list(dict.fromkeys(aliases.values()))
+    targets = list(dict.fromkeys(name for other, name in aliases.items() if other != name))
     names: list[str] = []
     for loaded in own:
         known = list(dict.fromkeys(names + targets))

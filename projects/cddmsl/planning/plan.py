@@ -129,7 +129,7 @@ def _add_image_folders(texts: Sequence[str], labelled: Sequence[Spec], tests: di
             (spec, folder) for name, folder in readings if (spec := tests.get(name) or by_path.get(_absolute(name)))
         ]
         spec, folder = known[0] if known else (labelled[0], text)
-        if not Path(_absolute(folder)).is_dir():
+        if not Path(_absolute(folder)).exists():
             raise InputError(f"--images {text}: is no folder. Give DIR, or SET=DIR with a set's path or a test's name.")
         if "images" in spec or (not known and len(labelled) > 1):
             raise InputError(f"--images {text}: say which set it belongs to, as SET=DIR. Each set takes one folder.")
@@ -172,7 +172,7 @@ def _count(parts: Iterable[Part]) -> int:
 
 
 def _sizes(parts: Iterable[Part]) -> str:
-    return ", ".join(f"{part.name} ({len(part.images):,} images)" for part in parts)
+    return ", ".join(f"{part.name} ({len(part.images):,} image{'s' * (len(part.images) > 1)})" for part in parts)
 
 
 def _duration(seconds: float) -> str:

@@ -27,7 +27,7 @@ _EDIT = (
 _ROBOFLOW = re.compile(r"(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+")
 _EDITED = re.compile(rf"^{_EDIT}(\d+|[-_ ]\d+(?=[-_ ]))?[-_ ]|[-_ .]+{_EDIT}.*|[-_@](\d+x\d+|\dx)$")
 _SPLIT = re.compile(r"(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?)(?![a-z])")
-_CLIP = re.compile(r"(?<![a-z])(frames?|clip|vid(eo)?|seq(uence)?|mp4|avi|mov|mkv|webm)(?![a-z])")
+_CLIP = re.compile(r"(?<![a-z])(frames?|(clip|video|seq)[a-z]?|vid|sequence|mp4|avi|mov|mkv|webm)(?![a-z])")
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
 

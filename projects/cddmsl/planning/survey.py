@@ -9,8 +9,9 @@ import numpy as np
 
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
+from cddmsl.datasets.formats.splits import role_of
 from cddmsl.datasets.images import read_header
-from cddmsl.datasets.names import ClassList, normalise
+from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import ImageSet
 from cddmsl.errors import InputError, collect_problems
@@ -67,7 +68,7 @@ def survey(
         with collect_problems(problems):
             specs[name], loaded = parts.load(spec, "train")
             if not loaded.declared:
-                raise InputError(f"{spec['path']}: has no labels in a known layout. Name its label file or data.yaml.")
+                raise InputError(sets.no_labels(loaded.path))
             own.append(loaded)
     styles = [Part(name, spec, []) for name, spec in named(unlabelled).items()]
     for part in styles:
@@ -116,7 +117,7 @@ def _split(found: Survey, limit: int) -> None:
 def _given_test(name: str, spec: Spec, shared_folder: str | None, found: Survey) -> Part:
     """A set's `test` split comes before its `val`. Labels without images may share the labelled set's `--images`."""
     reader, source = locate(spec, "test")
-    splits = [split for split in reader.splits(source.path, "test") if normalise(split) in ("test", "testing")]
+    splits = [split for split in reader.splits(source.path, "test") if role_of(split) == "test"]
     specs = [*(spec | {"split": split} for split in splits), spec]
     shared = [{"images": shared_folder} | own for own in specs if shared_folder]
     for candidate in specs + shared:

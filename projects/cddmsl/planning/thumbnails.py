@@ -10,6 +10,9 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
+from cddmsl.datasets.images import open_image, refusing_damage
+from cddmsl.errors import InputError
+
 _SIDE = 32
 _NEIGHBOURS = 6
 _FREQUENCIES = np.triu_indices(6)
@@ -19,7 +22,7 @@ class Thumbnails:
     """Images are known by their place in `images`. Size, brightness and contrast play no part."""
 
     def __init__(self, images: Sequence[Path]) -> None:
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             self._outlines, self._details = map(np.stack, zip(*pool.map(_read, images), strict=True))
 
     def distance(self, first: int, second: int) -> float:
@@ -49,11 +52,11 @@ class Thumbnails:
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The thumbnail, and its details alone. Each is (side, side) with mean 0 and length 1, or 0 for a blank image."""
     try:
-        with Image.open(path) as image:
+        with refusing_damage(path), open_image(path) as image:
             image.draft("L", (4 * _SIDE, 4 * _SIDE))  # A JPEG is then decoded at a fraction of its size.
             grey = image.convert("F" if image.mode[0] in "IF" else "L")
             pixels = np.nan_to_num(np.array(grey.resize((_SIDE, _SIDE), Image.Resampling.BOX), np.float32))
-    except (OSError, ValueError):
+    except InputError:
         pixels = np.zeros((_SIDE, _SIDE), np.float32)  # Naming damaged files is the job of `cddmsl check`.
     pixels -= pixels.mean()
     details = pixels - cv2.GaussianBlur(pixels, (0, 0), 2)
