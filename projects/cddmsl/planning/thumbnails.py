@@ -38,7 +38,8 @@ class Thumbnails:
         # Flips and turns only change the signs and the order of these cosine coefficients.
         spectra = (np.abs(cv2.dct(details)) for details in self._details)
         keys = np.stack([(spectrum + spectrum.T)[_FREQUENCIES] for spectrum in spectra])
-        keys, pairs = keys + np.random.default_rng(0).normal(0, 1e-6, keys.shape), {}  # A tree cannot split equal keys.
+        keys += np.random.default_rng(0).normal(0, 1e-6, keys.shape)  # A tree cannot split equal keys.
+        pairs: dict[tuple[int, int], float] = {}
         # An approximate search stays fast in many dimensions, and still finds what is much nearer than the rest.
         nearest = KDTree(keys).query(keys, range(1, min(_NEIGHBOURS, len(keys)) + 1), eps=3)[1]
         for first, (details, others) in enumerate(zip(self._details, nearest, strict=True)):

@@ -68,7 +68,7 @@ def _inherited(config: Path) -> list[Path]:
 
 def _text(plan: Plan, folder: Path, training: dict[str, Any], domains: dict[str, Any]) -> str:
     data, schedule, reasons = plan.data, plan.schedule, plan.reasons
-    model = {"classes": data.classes, "descriptions": plan.descriptions, "aliases": data.aliases}
+    model: dict[str, Any] = {"classes": data.classes, "descriptions": plan.descriptions, "aliases": data.aliases}
     model = {key: value for key, value in model.items() if value} | {"one_class": True}
     model |= {} if plan.mirror else {"mirror": False}
     base, teacher = f"{folder.name}/{plan.recipe.base}", {}
