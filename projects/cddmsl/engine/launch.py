@@ -46,8 +46,8 @@ def _require_kernels() -> None:
     build = "cu126" if major < 10 else "cu130"
     raise InputError(
         f"torch {torch.__version__} was not built for the {torch.cuda.get_device_name()} (sm_{own}). Install torch's "
-        f"{build} build with `pip install --force-reinstall torch torchvision --index-url "
-        f'https://download.pytorch.org/whl/{build}`, or set CUDA_VISIBLE_DEVICES="" to run on the CPU.'
+        f"{build} build, with the command that pytorch.org gives for it, or with `make install TORCH_INDEX=URL`. "
+        'To run on the CPU, set CUDA_VISIBLE_DEVICES="".'
     )
 
 
