@@ -17,12 +17,12 @@ from typing import NamedTuple
 import numpy as np
 from mmengine import Config
 
+from cddmsl.common.paths import CONFIGS, written_whole
 from cddmsl.datasets.sets import unlabelled_images
-from cddmsl.engine.config import read_config, uses_mapper, uses_teacher
-from cddmsl.engine.teacher import Teacher, look_at_all
 from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.scores import interval, score
-from cddmsl.paths import CONFIGS, written_whole
+from cddmsl.experiment.settings import read_config, uses_mapper, uses_teacher
+from cddmsl.teaching.labelling import Teacher, look_at_all
 
 SHIFTED = ("paintings", "drawings", "weather", "sandstorm")
 SETS = ("voc", *SHIFTED)

@@ -14,9 +14,9 @@ from mmengine.registry import init_default_scope
 from PIL import Image
 from transformers import DetrForObjectDetection, DetrImageProcessor
 
-from cddmsl.datasets.names import ClassList
-from cddmsl.engine.config import derive, read_config
+from cddmsl.common.names import ClassList
 from cddmsl.evaluation.metric import DomainMetric
+from cddmsl.experiment.settings import derive, read_config
 
 NAME = "facebook/detr-resnet-50"
 

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 from torchvision.ops import box_iou
 
-from cddmsl.datasets.names import ClassList
+from cddmsl.common.names import ClassList
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
 from cddmsl.datasets.sets import load_set
 from cddmsl.evaluation.failures import SIZE_LIMITS, Tested, find_failures
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.matching import Truth, match
-from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.scores import score
 from cddmsl.prediction.predictor import Predictor
 

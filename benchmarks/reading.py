@@ -24,8 +24,8 @@ MEMORY_CAP = 1 << 30
 
 def read_here(path: str) -> None:
     sys.argv[0] = "cddmsl"  # As under that command, the package then imports no training library.
+    from cddmsl.common.errors import InputError
     from cddmsl.datasets.sets import load_set
-    from cddmsl.errors import InputError
 
     # The cap covers all private memory. A mapped label file is the system's to evict, and is not counted.
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))

@@ -14,8 +14,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from cddmsl.common.names import PRESETS, ClassList
 from cddmsl.datasets.images import decode
-from cddmsl.datasets.names import PRESETS, ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import load_set
 

@@ -27,8 +27,8 @@ from transformers import (
 
 import layouts
 from cddmsl.cli.main import main
-from cddmsl.datasets.names import PRESETS
-from cddmsl.engine.config import read_config
+from cddmsl.common.names import PRESETS
+from cddmsl.experiment.settings import read_config
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

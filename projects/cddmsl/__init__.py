@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cddmsl_mmcv  # noqa: F401  Python reads no .pth file in a folder of PYTHONPATH.
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 if TYPE_CHECKING:
     from cddmsl.prediction.predictor import Predictor

@@ -4,8 +4,8 @@ import pytest
 
 import layouts
 from cddmsl.captioning.captions import from_labels, read_captions
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.sets import load_set
-from cddmsl.errors import InputError
 
 PICTURES = layouts.pictures(5)
 RAW = {f"{picture.stem}.jpg": [f"A café , number {n} .", f"two  dogs by {n}\n"] for n, picture in enumerate(PICTURES)}

@@ -6,9 +6,9 @@ from transformers import AutoTokenizer, GPT2LMHeadModel
 import layouts
 import tiny
 from cddmsl.cli.main import main
+from cddmsl.models.language import mapper_weights
 from cddmsl.models.views import centre_square
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.weights import clipcap
 
 PIXELS = layouts.pictures(1, size=(72, 48))[0].pixels
 
@@ -34,7 +34,7 @@ def test_two_checkpoints_caption_an_image_and_a_region_side_by_side(data, traine
         pixels = model.data_preprocessor({"inputs": [torch.from_numpy(PIXELS).permute(2, 0, 1)], "data_samples": None})
         embedding = model.detector.backbone.embed(centre_square(pixels["inputs"][0], 64)[None])
         stops = [tokenizer(stop)["input_ids"][-1] for stop in (".", " .")]
-        prefix = clipcap.read(data / tiny.MAPPER, 24)(embedding)
+        prefix = mapper_weights.read(data / tiny.MAPPER, 24)(embedding)
         expected.append(tokenizer.decode(gpt2.generate(inputs_embeds=prefix, max_new_tokens=40, eos_token_id=stops)[0]))
     assert whole == {"image": str(image), "box": None, "captions": [text.strip() for text in expected]}
     assert expected[0] != expected[1]

@@ -16,12 +16,12 @@ from PIL import Image
 import layouts
 import tiny
 from cddmsl.cli.main import main
+from cddmsl.common.config_text import VerbatimConfig
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import ClassList
 from cddmsl.datasets import sets
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Record
-from cddmsl.engine.config import read_config, teacher_job
-from cddmsl.engine.config_text import VerbatimConfig
-from cddmsl.errors import InputError
+from cddmsl.experiment.settings import read_config, teacher_job
 from cddmsl.planning import hardware, holdout, recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.limits import Crowding

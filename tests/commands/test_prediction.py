@@ -15,8 +15,8 @@ from PIL import ExifTags, Image
 import layouts
 import tiny
 from cddmsl.cli.main import main
+from cddmsl.common.names import PRESETS
 from cddmsl.datasets.images import decode
-from cddmsl.datasets.names import PRESETS
 from cddmsl.prediction.predictor import Predictor
 
 PIXELS = layouts.pictures(1, size=(192, 128))[0].pixels

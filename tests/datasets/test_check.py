@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cddmsl.cli.main import main
-from cddmsl.paths import CONFIGS
+from cddmsl.common.paths import CONFIGS
 from layouts import (
     WRITERS,
     Box,

@@ -10,12 +10,12 @@ import pytest
 
 import exports
 from cddmsl.cli.main import main
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.checking import check_set
 from cddmsl.datasets.formats import archives
 from cddmsl.datasets.ledger import LEDGER
 from cddmsl.datasets.sets import load_set, unlabelled_images
 from cddmsl.datasets.subsets import list_text
-from cddmsl.errors import InputError
 from layouts import Box, Picture, pictures, write, write_coco, write_folder, write_voc, write_yolo
 
 NAMES = ["person", "car"]

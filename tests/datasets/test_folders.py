@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets import frames
 from cddmsl.datasets.checking import check_set
 from cddmsl.datasets.images import decode, list_images, list_videos
 from cddmsl.datasets.sets import unlabelled_images
 from cddmsl.datasets.video import has_frames, read_frames
-from cddmsl.errors import InputError
 from layouts import write
 
 PHOTO = np.zeros((8, 8, 3), np.uint8)

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from cddmsl.datasets.names import PRESETS, ClassList
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import PRESETS, ClassList
 from cddmsl.datasets.records import Kind
 from cddmsl.datasets.sets import load_set, missing
-from cddmsl.errors import InputError
 from layouts import (
     WRITERS,
     Box,

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets import images
 from cddmsl.datasets.images import decode, image_size, is_portable, list_images
-from cddmsl.errors import InputError
 from layouts import write
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)

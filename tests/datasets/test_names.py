@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cddmsl.datasets.names import PRESETS, ClassList, readable
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import PRESETS, ClassList, readable
 
 
 def test_names_match_across_case_spacing_and_aliases():

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import ClassList
 from cddmsl.datasets.formats.files import Files
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.sets import load_set, load_training_sets, missing, unlabelled_images
-from cddmsl.errors import InputError
 from layouts import WRITERS, pictures, write, write_cityscapes, write_coco, write_foggy, write_folder, write_voc
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 import tiny
-from cddmsl.engine.destinations import weights_digest
 from cddmsl.evaluation.metric import DomainMetric
+from cddmsl.experiment.scoring import weights_digest
 from cddmsl.prediction.predictor import Predictor
 
 

@@ -9,8 +9,8 @@ from mmengine.hooks import Hook
 
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.datasets.names import PRESETS
-from cddmsl.engine import checkpoints
+from cddmsl.common import checkpoints
+from cddmsl.common.names import PRESETS
 from cddmsl.evaluation.metric import DomainMetric
 
 

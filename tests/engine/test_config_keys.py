@@ -2,9 +2,9 @@ import pytest
 from mmengine import Config
 
 import tiny
-from cddmsl.engine.config import derive, read_config
-from cddmsl.engine.config_keys import check_keys
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.experiment.config_keys import check_keys
+from cddmsl.experiment.settings import derive, read_config
 
 OWL = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
 RESNET = tiny.ROOT / "configs/cddmsl_plus_photo_art_weather.py"

@@ -8,8 +8,8 @@ import torch
 import layouts
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.engine.config import read_config
-from cddmsl.models.faster_rcnn import FasterRCNNC4
+from cddmsl.experiment.settings import read_config
+from cddmsl.models.detectors.faster_rcnn.detector import FasterRCNNC4
 
 FOLDER = tiny.ROOT / "configs"
 CONFIGS = sorted(path.stem for path in FOLDER.glob("*.py") if not path.name.startswith("cyclegan"))

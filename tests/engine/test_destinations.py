@@ -10,8 +10,8 @@ from mmdet.registry import RUNNERS
 
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.engine.config import read_config
-from cddmsl.evaluation.report.results import load_results
+from cddmsl.evaluation.results import load_results
+from cddmsl.experiment.settings import read_config
 
 OWN = Path("work_dirs", tiny.CITY.stem)
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 import tiny
 from cddmsl.engine.launch import exit_together
 from cddmsl.engine.optim import GuardedOptimWrapper
-from cddmsl.engine.passes import train_in_passes
+from cddmsl.models.passes import train_in_passes
 
 METHODS = ["cddmsl", "caption_pl", "adaptive_mt", "owlvit"]
 SIZES = ((64, 96), (80, 72), (96, 64), (70, 130))
@@ -114,7 +114,10 @@ def test_a_run_in_passes_ends_like_the_plain_one(data, trained, tmp_path):
 
 
 def test_running_out_of_memory_names_the_setting(data, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("cddmsl.models.backbone.C4ResNet.forward", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(
+        "cddmsl.models.detectors.faster_rcnn.backbone.C4ResNet.forward",
+        lambda *_: torch.empty(2**60, dtype=torch.uint8),
+    )
     for options, advice in (
         ({}, "out of memory"),
         ({"score_start": False}, "train_cfg.images_per_pass=1"),

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import tiny
-from cddmsl.engine import checkpoints
+from cddmsl.common import checkpoints
 
 KILLS = 20 if tiny.LONG else 2
 STEPS = 6 * KILLS + 8

@@ -12,14 +12,14 @@ from mmdet.registry import RUNNERS
 
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.engine.config import read_config
-from cddmsl.engine.folder import LOCK, lock_folder
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.engine.work_folder import LOCK, lock_folder
+from cddmsl.experiment.settings import read_config
 
 # The forked child stands for a loader worker that outlives its killed parent.
 HOLDER = """
 import os, sys, time
-from cddmsl.engine.folder import lock_folder
+from cddmsl.engine.work_folder import lock_folder
 with lock_folder(sys.argv[1]):
     if not os.fork():
         print(flush=True)

@@ -12,9 +12,9 @@ import torch
 
 import layouts
 import tiny
+from cddmsl.common.errors import InputError
 from cddmsl.engine import launch
-from cddmsl.errors import InputError
-from cddmsl.weights.encoders import ON_THE_HUB
+from cddmsl.models.detectors.faster_rcnn.encoder_weights import ON_THE_HUB
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90a"]

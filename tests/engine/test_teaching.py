@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 
 import layouts
 import tiny
-from cddmsl.datasets.names import ClassList
+from cddmsl.common.names import ClassList
 from cddmsl.datasets.pairs import PairDataset
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.sampler import Draw
-from cddmsl.engine.detection import CDDMSLRunner
-from cddmsl.engine.teacher import Seen, Teacher, as_record
-from cddmsl.models.faster_rcnn import FasterRCNNC4
+from cddmsl.experiment.runner import CDDMSLRunner
+from cddmsl.models.detectors.faster_rcnn.detector import FasterRCNNC4
 from cddmsl.prediction.predictor import Predictor
+from cddmsl.teaching.labelling import Seen, Teacher, as_record
 
 CITY, RESNET, OWL = (
     tiny.ROOT / f"configs/cddmsl_plus_{name}.py"

@@ -7,11 +7,11 @@ from mmdet.evaluation import eval_map
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.matching import Truth, match
 from cddmsl.evaluation.precision import average_precisions
-from cddmsl.evaluation.protocols import PROTOCOLS
 
 
 class Scene(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tiny
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.evaluation import failures
 from cddmsl.evaluation.matching import Truth, match
-from cddmsl.evaluation.protocols import PROTOCOLS
 
 
 @pytest.fixture

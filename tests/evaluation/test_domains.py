@@ -13,10 +13,10 @@ import torch
 from mmdet.visualization import get_palette
 
 import layouts
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.domains import split_domain
-from cddmsl.errors import InputError
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.evaluation.metric import DomainMetric
-from cddmsl.evaluation.protocols import PROTOCOLS
 from evaluation import runs
 from evaluation.runs import CLASSES, PIPELINE, dataset, evaluate, finder, instances, sloppy
 

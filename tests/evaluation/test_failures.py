@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
 from cddmsl.evaluation import failures
 from cddmsl.evaluation.failures import Mark, Tally, find_failures
 from cddmsl.evaluation.matching import Truth, match
 from cddmsl.evaluation.precision import precision_curves
-from cddmsl.evaluation.protocols import PROTOCOLS
 from evaluation.references import matched, pycocotools_ap, scene
 
 OBJECT, DIFFICULT, CROWD = Kind

@@ -19,9 +19,9 @@ from playwright.sync_api import sync_playwright
 import layouts
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.evaluation.report import charts
-from cddmsl.evaluation.report.logs import Training, read_training
-from cddmsl.evaluation.report.page import write_run_page
+from cddmsl.report import charts
+from cddmsl.report.logs import Training, read_training
+from cddmsl.report.page import write_run_page
 from evaluation.runs import dataset, evaluate, finder, instances, sloppy
 
 NAMES = ("<script>alert(1)</script>", "=1+1", "a\"b'c")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.evaluation.precision import average_precisions, draw_counts
-from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.scores import interval, score
 from evaluation.references import eval_map_ap, jittered, matched, our_ap, pycocotools_ap, scene
 

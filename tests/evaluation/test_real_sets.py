@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
 from cddmsl.datasets.sets import load_set
-from cddmsl.evaluation.protocols import PROTOCOLS
 from evaluation.references import Scene, eval_map_ap, jittered, our_ap, pycocotools_ap
 
 DATA = Path(__file__).resolve().parents[3] / "shared/data"

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from cddmsl.cli import main as cli
-from cddmsl.datasets.names import PRESETS
-from cddmsl.evaluation.report.building import build_tables
-from cddmsl.evaluation.report.results import load_results
-from cddmsl.evaluation.report.writing import latex, markdown
+from cddmsl.common.names import PRESETS
+from cddmsl.evaluation.results import load_results
+from cddmsl.report.building import build_tables
+from cddmsl.report.writing import latex, markdown
 
 VOC = ["voc2007", "voc2012"]
 ART = ["bicycle", "bird", "car", "cat", "dog", "person"]

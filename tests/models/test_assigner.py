@@ -5,7 +5,7 @@ from mmengine.structures import InstanceData
 from torchvision.models.detection._utils import Matcher
 from torchvision.ops import box_iou
 
-from cddmsl.models.assigner import CrowdAwareAssigner
+from cddmsl.models.detectors.faster_rcnn.assigner import CrowdAwareAssigner
 
 
 def assign(priors, boxes, crowds=(), **settings):

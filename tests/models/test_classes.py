@@ -11,10 +11,10 @@ from torchvision.ops import box_iou
 
 import layouts
 import tiny
-from cddmsl.datasets.mirroring import sided_names
+from cddmsl.common.mirroring import sided_names
 from cddmsl.datasets.sampler import Draw
-from cddmsl.engine.config import derive, read_config
-from cddmsl.models.nms import one_class_each
+from cddmsl.experiment.settings import derive, read_config
+from cddmsl.models.ops.nms import one_class_each
 
 PLUS = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
 SPLIT_HEAD = tiny.ROOT / "configs/cddmsl_plus_photo_art_weather.py"

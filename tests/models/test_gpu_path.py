@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import cddmsl
 import tiny
-from cddmsl.engine.config import read_config
+from cddmsl.experiment.settings import read_config
 
 aten = torch.ops.aten
 pytestmark = pytest.mark.usefixtures("data")

@@ -1,6 +1,6 @@
 import torch
 
-from cddmsl.models import mapper
+from cddmsl.models.language import mapper
 
 
 def test_recomputing_and_the_gpus_attention_change_no_gradient(monkeypatch):

@@ -9,9 +9,9 @@ from mmengine.structures import InstanceData
 from transformers import GPT2LMHeadModel
 
 import tiny
+from cddmsl.models.detectors.faster_rcnn.text_classifier import focal_loss
 from cddmsl.models.objectives.base import Sizes
 from cddmsl.models.objectives.contrastive import ContrastiveHead
-from cddmsl.models.text_classifier import focal_loss
 from cddmsl.models.views import Part, centre_square
 
 ENCODER = {"layer2", "layer3", "layer4", "attnpool"}

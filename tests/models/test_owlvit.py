@@ -17,10 +17,10 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoTokenizer, Owl
 import layouts
 import tiny
 from cddmsl import Predictor
-from cddmsl.engine.config import derive, read_config
-from cddmsl.errors import InputError
-from cddmsl.models.kept_linear import KeptLinear
-from cddmsl.models.precision import autocast
+from cddmsl.common.errors import InputError
+from cddmsl.common.precision import autocast
+from cddmsl.experiment.settings import derive, read_config
+from cddmsl.models.ops.weight_cache import KeptLinear
 
 CLASSES = ["cat", "traffic light", "car"]
 QUERIES = [f"a photo of a {name}" for name in CLASSES]

@@ -13,13 +13,13 @@ from torchvision.ops import box_iou
 
 import tiny
 from cddmsl.cli.main import main
+from cddmsl.common.tensors import Tensors
 from cddmsl.datasets.images import decode
-from cddmsl.engine.config import read_config
-from cddmsl.models.text_classifier import focal_loss
+from cddmsl.experiment.settings import read_config
+from cddmsl.models.detectors.faster_rcnn.encoder_weights import load_image_tower
+from cddmsl.models.detectors.faster_rcnn.text_classifier import focal_loss
 from cddmsl.models.views import Part
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.weights.encoders import load_image_tower
-from cddmsl.weights.files import Tensors
 
 PARITY = tiny.SHARED / "parity"
 pytestmark = pytest.mark.skipif(not PARITY.is_dir(), reason="the authors' reference outputs are absent")

@@ -10,14 +10,14 @@ from torch.nn import functional as F
 from torchvision.ops import roi_align
 
 import tiny
-from cddmsl.models import layers, region_encoder
-from cddmsl.models.backbone import CLIPResNet, ImageNetResNet
-from cddmsl.models.layers import NormConv
-from cddmsl.models.region_encoder import RegionEncoder
-from cddmsl.models.roi_align import RegionPool
-from cddmsl.models.spectral import spectral_conv
-from cddmsl.weights.encoders import load_image_tower
-from cddmsl.weights.files import Tensors
+from cddmsl.common.tensors import Tensors
+from cddmsl.models.detectors.faster_rcnn import layers, region_encoder
+from cddmsl.models.detectors.faster_rcnn.backbone import CLIPResNet, ImageNetResNet
+from cddmsl.models.detectors.faster_rcnn.encoder_weights import load_image_tower
+from cddmsl.models.detectors.faster_rcnn.layers import NormConv
+from cddmsl.models.detectors.faster_rcnn.region_encoder import RegionEncoder
+from cddmsl.models.ops.roi_align import RegionPool
+from cddmsl.models.ops.spectral import spectral_conv
 
 SIZE = dict(depths=(1, 1, 2, 2), width=8, embed_dim=24, input_size=224)
 BOXES = {

@@ -12,11 +12,11 @@ from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 
 import tiny
-from cddmsl.engine.config import read_config
-from cddmsl.errors import InputError
-from cddmsl.models.box_heads import BoxHead
-from cddmsl.models.deltas import DeltaCoder
-from cddmsl.models.sampling import ExampleSampler
+from cddmsl.common.errors import InputError
+from cddmsl.experiment.settings import read_config
+from cddmsl.models.detectors.faster_rcnn.box_heads import BoxHead
+from cddmsl.models.detectors.faster_rcnn.deltas import DeltaCoder
+from cddmsl.models.detectors.faster_rcnn.sampling import ExampleSampler
 
 OBJECT, APART, CROWDED = [10.0, 10, 50, 50], [60.0, 60, 80, 80], [100.0, 100, 110, 110]
 ASSIGNER = dict(type="CrowdAwareAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5)

@@ -10,7 +10,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torchvision.ops import box_iou
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.models.tiles import Tiles, crop
 
 SAMPLE = DetDataSample(metainfo={"img_shape": (200, 300)})

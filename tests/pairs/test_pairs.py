@@ -7,9 +7,9 @@ from mmengine.registry import init_default_scope
 from PIL import ExifTags, Image
 
 import layouts
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.pairs import PairDataset
 from cddmsl.datasets.sampler import Draw
-from cddmsl.errors import InputError
 
 PIPELINE = [
     dict(type="RandomChoiceResize", scales=[(300, 64), (300, 96), (300, 128)], keep_ratio=True, backend="pillow"),

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.sampler import StepBatchSampler
-from cddmsl.errors import InputError
 
 groups = st.lists(st.integers(0, 1), min_size=1, max_size=30).map(np.array)
 

@@ -11,9 +11,9 @@ import pytest
 import yaml
 from PIL import Image
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.sets import load_set
-from cddmsl.errors import InputError
 from cddmsl.prediction.layout import Layout
 from cddmsl.prediction.results import Detections
 from cddmsl.prediction.saving import Saver

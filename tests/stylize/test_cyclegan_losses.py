@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import tiny
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.stylize.cyclegan import CycleGAN, HistoryPool
 from stylize import plain_cyclegan as plain
 

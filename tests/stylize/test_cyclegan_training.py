@@ -9,9 +9,9 @@ import torch
 import layouts
 import tiny
 from cddmsl.cli.main import main
-from cddmsl.datasets.names import PRESETS
+from cddmsl.common import checkpoints
+from cddmsl.common.names import PRESETS
 from cddmsl.datasets.sampler import Draw
-from cddmsl.engine import checkpoints
 from cddmsl.stylize.unpaired import UnpairedDataset
 
 CONFIGS = sorted((tiny.ROOT / "configs").glob("cyclegan_*.py"))

@@ -8,9 +8,9 @@ from torch import nn
 
 import layouts
 from cddmsl.cli.main import main
+from cddmsl.common import checkpoints
 from cddmsl.datasets.images import decode, image_size, list_images
 from cddmsl.datasets.twins import FolderTwins
-from cddmsl.engine import checkpoints
 from cddmsl.stylize.cyclegan import CycleGAN
 from stylize import plain_cyclegan as plain
 

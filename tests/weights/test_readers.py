@@ -4,9 +4,10 @@ import safetensors.torch
 import torch
 
 import tiny
-from cddmsl.errors import InputError
-from cddmsl.models.backbone import CLIPResNet
-from cddmsl.weights import clipcap, encoders, text
+from cddmsl.common.errors import InputError
+from cddmsl.models.detectors.faster_rcnn import class_embeddings, encoder_weights
+from cddmsl.models.detectors.faster_rcnn.backbone import CLIPResNet
+from cddmsl.models.language import mapper_weights
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def saved(tmp_path):
 
 def load(path, **size):
     backbone = CLIPResNet(**tiny.BACKBONE | size)
-    encoders.load_image_tower(backbone, encoders.read(str(path)).image)
+    encoder_weights.load_image_tower(backbone, encoder_weights.read(str(path)).image)
     return backbone
 
 
@@ -61,7 +62,9 @@ def test_a_file_with_objects_is_refused(saved, tmp_path):
 
 def test_class_embeddings_are_the_mean_over_templates(saved):
     names = ["car", "potted plant"]
-    found = text.embed_names(names, encoders.read(str(saved(tiny.regionclip()))).text, torch.device("cpu"))
+    found = class_embeddings.embed_names(
+        names, encoder_weights.read(str(saved(tiny.regionclip()))).text, torch.device("cpu")
+    )
     prompts = [
         open_clip.tokenize([template(name) for template in open_clip.OPENAI_IMAGENET_TEMPLATES]) for name in names
     ]
@@ -70,9 +73,9 @@ def test_class_embeddings_are_the_mean_over_templates(saved):
 
 
 def test_a_supplied_matrix_must_fit(saved):
-    assert text.read_matrix(str(saved(torch.ones(24))), 1, 24).shape == (1, 24)
+    assert class_embeddings.read_matrix(str(saved(torch.ones(24))), 1, 24).shape == (1, 24)
     with pytest.raises(InputError, match=r"\(3, 512\).*\(3, 1024\)"):
-        text.read_matrix(str(saved(torch.ones(3, 512))), 3, 1024)
+        class_embeddings.read_matrix(str(saved(torch.ones(3, 512))), 3, 1024)
 
 
 def test_clipcaps_mapper_is_a_pre_norm_transformer(saved):
@@ -91,7 +94,7 @@ def test_clipcaps_mapper_is_a_pre_norm_transformer(saved):
         layer.load_state_dict(state)
         tokens = layer(tokens)
 
-    mapper = clipcap.read(saved(tiny.clipcap()), 24, "any encoder")
+    mapper = mapper_weights.read(saved(tiny.clipcap()), 24, "any encoder")
     assert tiny.relative_error(mapper(embeddings), tokens[:, 3:]) < 1e-5
     assert tiny.relative_error(mapper(embeddings, last=1), tokens[:, -1:]) < 1e-5
 
@@ -110,4 +113,4 @@ def test_clipcaps_mapper_is_a_pre_norm_transformer(saved):
 )
 def test_a_mapper_that_does_not_fit_is_refused(content, cause, saved):
     with pytest.raises(InputError, match=cause):
-        clipcap.read(saved(content), 24, "this one")
+        mapper_weights.read(saved(content), 24, "this one")

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cddmsl.errors import InputError
-from cddmsl.models.language import GPT2, LanguageModel
-from cddmsl.models.precision import autocast, freeze
-from cddmsl.paths import data_path
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import data_path
+from cddmsl.common.precision import autocast, freeze
+from cddmsl.common.tensors import open_weights
+from cddmsl.models.language import mapper_weights
+from cddmsl.models.language.gpt2 import GPT2, LanguageModel
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.weights import clipcap
-from cddmsl.weights.files import open_weights
 
 _CAPTIONS_PER_PASS = 32
 
@@ -33,7 +33,7 @@ class Captioner:
     def __init__(self, predictor: Predictor, mapper: Path, language_model: str | None = None) -> None:
         model = predictor.model
         self.precision = model.precision
-        self.mapper = clipcap.read(mapper, model.detector.encoder.embed_dim).to(model.device)
+        self.mapper = mapper_weights.read(mapper, model.detector.encoder.embed_dim).to(model.device)
         freeze(self.mapper, model.compute_type)
         name = language_model or open_weights(mapper).get("meta", {}).get("language_model", GPT2)
         self.language = LanguageModel(name, self.mapper.prefix_const.shape[1], model.device, model.compute_type)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import readable
+from cddmsl.common.tensors import listed
 from cddmsl.datasets.images import list_images
-from cddmsl.datasets.names import readable
 from cddmsl.datasets.sets import ImageSet
-from cddmsl.errors import InputError
-from cddmsl.weights.files import listed
 
 LABELS = "labels"  # In place of a path.
 _MOST_HELD_OUT = 200

@@ -7,9 +7,9 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModel
 from torch import Tensor
 
-from cddmsl.models.language import GPT2, PADDING, LanguageModel
-from cddmsl.models.mapper import Mapper
-from cddmsl.models.precision import autocast, compute_type
+from cddmsl.common.precision import autocast, compute_type
+from cddmsl.models.language.gpt2 import GPT2, PADDING, LanguageModel
+from cddmsl.models.language.mapper import Mapper
 
 
 @MODELS.register_module()

@@ -12,13 +12,13 @@ from mmengine.logging import print_log
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, Dataset
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import cache_folder, written_whole
+from cddmsl.common.precision import autocast
+from cddmsl.common.tensors import fingerprint, open_weights
 from cddmsl.datasets.images import decode
-from cddmsl.errors import InputError
 from cddmsl.models.cddmsl import CDDMSL
-from cddmsl.models.precision import autocast
 from cddmsl.models.views import centre_square
-from cddmsl.paths import cache_folder, written_whole
-from cddmsl.weights.files import fingerprint, open_weights
 
 
 class _Squares(Dataset):

@@ -20,20 +20,21 @@ from torch.utils.data import Dataset
 from cddmsl.captioning.captions import LABELS, Captioned, Captions, from_labels, read_captions
 from cddmsl.captioning.clipcap import ClipCap
 from cddmsl.captioning.embeddings import embed_images
-from cddmsl.datasets.names import ClassList
+from cddmsl.common import checkpoints
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import ClassList
+from cddmsl.common.paths import cache_folder, data_path
+from cddmsl.common.precision import compute_type
+from cddmsl.common.tensors import fingerprint
+from cddmsl.common.terminal import take_over
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.sampler import Draw
 from cddmsl.datasets.sets import load_training_sets
-from cddmsl.engine import checkpoints, preflight
 from cddmsl.engine.launch import choose_device
 from cddmsl.engine.runner import StepRunner
-from cddmsl.engine.terminal import take_over
 from cddmsl.engine.trial import STEPS_PER_STAGE, TEST_IMAGES
-from cddmsl.errors import InputError
-from cddmsl.models.precision import compute_type
-from cddmsl.paths import cache_folder, data_path
-from cddmsl.weights import clipcap
-from cddmsl.weights.files import fingerprint
+from cddmsl.experiment import checks
+from cddmsl.models.language import mapper_weights
 
 _LENGTH_GROUPS = 4
 _SCORED_TOGETHER = 32
@@ -65,7 +66,7 @@ def provide_mapper(cfg: Config, out: Path) -> None:
 
 def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | None = None) -> None:
     """Train the mapper of a derived detector config and save it as `out`, by way of the folder `cache` if given."""
-    if absent := preflight.missing_encoder(cfg) + preflight.missing_captions(cfg):
+    if absent := checks.missing_encoder(cfg) + checks.missing_captions(cfg):
         raise InputError(*absent)
     init_default_scope("mmdet")
     train, held_out, absent_images = _captions(cfg)
@@ -110,7 +111,7 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
     losses = held_out_losses(runner.bare_model, CaptionDataset(held_out, embeddings[len(train) :]))
     if dist.is_main_process():
         meta = {"encoder": encoder, "language_model": runner.bare_model.language_model, **losses}
-        tensors = clipcap.published_names(runner.bare_model.mapper)
+        tensors = mapper_weights.published_names(runner.bare_model.mapper)
         checkpoints.save(out, tensors, meta)
         if cached:
             with suppress(InputError):  # The cache is optional.

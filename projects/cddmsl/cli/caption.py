@@ -10,7 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from cddmsl.cli.options import add_precision, register
-from cddmsl.errors import InputError, collect_problems
+from cddmsl.common.errors import InputError, collect_problems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cddmsl.cli.options import register
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 if TYPE_CHECKING:
     from cddmsl.datasets.checking import Findings
@@ -32,7 +32,7 @@ def _check_config(path: Path) -> "Findings":
     from mmengine.logging import MMLogger
 
     from cddmsl.datasets.checking import examine
-    from cddmsl.engine.preflight import audit
+    from cddmsl.experiment.checks import audit
 
     # MMEngine logs to standard output, where it would repeat the report and spoil the JSON.
     logger = MMLogger.get_current_instance()

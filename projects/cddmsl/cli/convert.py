@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     register()
-    from cddmsl.datasets.names import PRESETS
-    from cddmsl.engine.jobs import convert
+    from cddmsl.common.names import PRESETS
+    from cddmsl.experiment.stages import convert
 
     is_preset = len(args.classes) == 1 and args.classes[0] in PRESETS
     convert(args.file, args.classes[0] if is_preset else args.classes, args.out)

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     register()
+    from cddmsl.common.terminal import command_line
     from cddmsl.demo.experiment import run_demo
     from cddmsl.demo.scenes import LOOKS
-    from cddmsl.engine.terminal import command_line
 
     scores, checkpoint, picture, page = run_demo(args.out)
     print(f"\n{'AP50':<12}" + "".join(f"{look:>8}" for look in LOOKS))

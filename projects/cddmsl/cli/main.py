@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from cddmsl.errors import InputError, is_out_of_memory
-from cddmsl.printing import escaped_output
+from cddmsl.common.errors import InputError, is_out_of_memory
+from cddmsl.common.printing import escaped_output
 
 COMMANDS = (
     "init",
@@ -68,7 +68,7 @@ def _run(args: argparse.Namespace) -> int:
         return status
     except (InputError, OSError) as error:
         # torch puts a loader worker's traceback in front of the message.
-        message = str(error).rpartition("cddmsl.errors.InputError: ")[2].rstrip()
+        message = str(error).rpartition("cddmsl.common.errors.InputError: ")[2].rstrip()
         print(f"cddmsl {args.command}: {message}", file=sys.stderr)
         return 1
     except (TypeError, KeyError) as error:

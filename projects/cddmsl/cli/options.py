@@ -59,9 +59,9 @@ def start_job(args: argparse.Namespace, folder_suffix: str = "") -> "Config":
     from mmengine.logging import MMLogger
     from mmengine.registry import init_default_scope
 
-    from cddmsl.engine import terminal
-    from cddmsl.engine.config import read_config
+    from cddmsl.common import terminal
     from cddmsl.engine.launch import start_process_group
+    from cddmsl.experiment.settings import read_config
 
     cfg = read_config(args.config, args.cfg_options)
     cfg.work_dir = args.work_dir or f"{cfg.get('work_dir') or Path('work_dirs', args.config.stem)}{folder_suffix}"

@@ -11,7 +11,7 @@ import signal
 from pathlib import Path
 
 from cddmsl.cli.options import add_exif, add_precision, register
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 
 def _share(text: str) -> float:

@@ -20,11 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from cddmsl.evaluation.report.building import build_tables
-    from cddmsl.evaluation.report.page import write_page
-    from cddmsl.evaluation.report.published import published_beside
-    from cddmsl.evaluation.report.results import load_results
-    from cddmsl.evaluation.report.writing import markdown, write_report
+    from cddmsl.evaluation.results import load_results
+    from cddmsl.report.building import build_tables
+    from cddmsl.report.page import write_page
+    from cddmsl.report.published import published_beside
+    from cddmsl.report.writing import markdown, write_report
 
     results = load_results(args.runs)
     published = published_beside(results) if args.paper else []

@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 
 from cddmsl.cli.options import add_exif, add_precision
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 STYLISERS = {"colour": "ColourTransfer", "detail": "DetailTransfer"}
 

@@ -12,7 +12,7 @@ import argparse
 from pathlib import Path
 
 from cddmsl.cli.options import add_job_arguments, start_job
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 
 def _named_set(text: str) -> tuple[str, dict]:
@@ -34,11 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
-    from cddmsl.engine import jobs, summary
-    from cddmsl.engine.config import is_detector
-    from cddmsl.engine.exports import FINAL
-    from cddmsl.engine.preflight import absent_domains
-    from cddmsl.engine.terminal import command_line
+    from cddmsl.common.terminal import command_line
+    from cddmsl.experiment import stages as jobs
+    from cddmsl.experiment.checks import absent_domains
+    from cddmsl.experiment.exports import FINAL
+    from cddmsl.experiment.settings import is_detector
+    from cddmsl.report import summary
 
     if not is_detector(cfg):
         raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")

@@ -22,10 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
-    from cddmsl.engine import jobs, summary
-    from cddmsl.engine.config import is_detector
-    from cddmsl.engine.exports import FINAL
-    from cddmsl.engine.terminal import command_line
+    from cddmsl.common.terminal import command_line
+    from cddmsl.experiment import stages as jobs
+    from cddmsl.experiment.exports import FINAL
+    from cddmsl.experiment.settings import is_detector
+    from cddmsl.report import summary
 
     if args.resume == "auto":
         cfg.resume = "auto"

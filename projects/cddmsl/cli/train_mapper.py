@@ -11,8 +11,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from cddmsl.cli.options import add_job_arguments, start_job
-from cddmsl.errors import InputError
-from cddmsl.paths import CONFIGS
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import CONFIGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +35,9 @@ def run(args: argparse.Namespace) -> None:
 
     from cddmsl.captioning.captions import LABELS
     from cddmsl.captioning.training import train_mapper
-    from cddmsl.engine.config import derive, own_mapper
-    from cddmsl.engine.folder import lock_folder
-    from cddmsl.engine.terminal import command_line
+    from cddmsl.common.terminal import command_line
+    from cddmsl.engine.work_folder import lock_folder
+    from cddmsl.experiment.settings import derive, own_mapper
 
     if not (cfg.get("mapper") and cfg.model.get("v2l")):
         raise InputError(f"{args.config} uses no mapper. Give a config with `mapper` and `model.v2l`.")

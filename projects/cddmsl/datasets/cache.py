@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from cddmsl.common.paths import cache_folder, written_whole
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, stamp
-from cddmsl.paths import cache_folder, written_whole
 
 
 class _Entry(msgspec.Struct):

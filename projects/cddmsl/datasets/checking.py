@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats import cityscapes, folder, locate
 from cddmsl.datasets.formats.source import Role
 from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.sets import ImageSet, inspect_set
-from cddmsl.errors import InputError
 
 
 @dataclass

@@ -14,13 +14,13 @@ from mmengine.dataset import Compose
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import ClassList
 from cddmsl.datasets.loading import load_record
-from cddmsl.datasets.names import ClassList
+from cddmsl.datasets.protocols import COCO_MAX_DETECTIONS, PROTOCOLS
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import ImageSet, load_set
-from cddmsl.errors import InputError
 from cddmsl.evaluation.matching import Truth
-from cddmsl.evaluation.protocols import COCO_MAX_DETECTIONS, PROTOCOLS
 
 
 def split_domain(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 from filelock import FileLock
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import cache_folder, written_whole
 from cddmsl.datasets.video import read_frames, stated_frames
-from cddmsl.errors import InputError
-from cddmsl.paths import cache_folder, written_whole
 
 FRAMES_A_SECOND = 2  # Closer frames are nearly the same picture.
 MAX_FRAMES = 1000  # For each video, spread over its whole length.

@@ -15,10 +15,10 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, ImageFile
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets import tiff
 from cddmsl.datasets.ledger import PredictedFiles
 from cddmsl.datasets.pixels import as_bgr, pil_values
-from cddmsl.errors import InputError
 
 pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here.

@@ -7,8 +7,8 @@ from itertools import pairwise, product
 import cv2
 import numpy as np
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.records import Record
-from cddmsl.errors import InputError
 
 _FINEST = 8
 _UNEVENNESS = 0.25  # How far a seam may move, as a share of a cell.

@@ -11,17 +11,17 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.logging import print_log
 from torch.utils.data import Dataset
 
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.names import ClassList
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.loading import as_loaded
 from cddmsl.datasets.mosaic import Mosaic
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sampler import Draw
 from cddmsl.datasets.sets import load_training_sets
 from cddmsl.datasets.taught import TAUGHT_SHARE, TaughtImages
 from cddmsl.datasets.twins import Picture, Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
-from cddmsl.errors import InputError, collect_problems
 
 Choice = TypeVar("Choice")
 Entries = Mapping[str, Mapping | None] | None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch.utils.data import Sampler
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 
 class Draw(NamedTuple):

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import ClassList, normalise
 from cddmsl.datasets.cache import cached
 from cddmsl.datasets.formats import Format, folder, locate
 from cddmsl.datasets.formats.annotations import Annotations
@@ -16,10 +18,8 @@ from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import UNREAD
-from cddmsl.datasets.names import ClassList, normalise
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.subsets import selector
-from cddmsl.errors import InputError
 
 OTHER_CLASSES = "boxes of other classes"
 _EXAMPLES = 3

@@ -4,7 +4,7 @@ import numpy as np
 from mmdet.datasets.transforms import Resize
 from mmdet.registry import TRANSFORMS
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 _GREY = 128
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.archives import unpacked
 from cddmsl.datasets.formats.files import MAX_TEXT_BYTES, Files
 from cddmsl.datasets.formats.source import Source
-from cddmsl.errors import InputError
 
 
 def list_text(set_path: Path, images: Iterable[Path]) -> str:

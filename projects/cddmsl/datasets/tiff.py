@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import PREFIXES, ImageFileDirectory_v2
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 MAX_PAGES = 10_000
 _WHITE_IS_ZERO, _RGB = 0, 2

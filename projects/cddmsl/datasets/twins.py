@@ -14,11 +14,11 @@ import torch
 from mmdet.registry import DATASETS, TRANSFORMS
 from torchvision.transforms import v2
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import data_path, missing_file
 from cddmsl.datasets import sets
 from cddmsl.datasets.images import decode, image_size, list_images, read_header
 from cddmsl.datasets.records import Record
-from cddmsl.errors import InputError
-from cddmsl.paths import data_path, missing_file
 
 _ROUNDING = 4  # CycleGAN rounds each side to a multiple of this.
 

@@ -12,10 +12,10 @@ import numpy as np
 from av.container import InputContainer
 from PIL import ImageSequence
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets import tiff
 from cddmsl.datasets.images import is_video, open_image, refusing_damage, require_size, turned
 from cddmsl.datasets.pixels import as_bgr, pil_values
-from cddmsl.errors import InputError
 
 _USUAL_FPS = 30.0  # For files that state no believable rate.
 _PAGES_A_SECOND = 2.0  # Slow enough to look at, in a drawn copy.

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import CONFIGS
 from cddmsl.datasets.images import decode, list_images
 from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
-from cddmsl.engine import jobs
-from cddmsl.engine.config import read_config
-from cddmsl.engine.exports import BURN_IN, FINAL
-from cddmsl.engine.folder import lock_folder
-from cddmsl.errors import InputError
-from cddmsl.evaluation.report.building import build_tables
-from cddmsl.evaluation.report.page import write_page, write_run_page
-from cddmsl.evaluation.report.results import load_results
+from cddmsl.engine.work_folder import lock_folder
+from cddmsl.evaluation.results import load_results
 from cddmsl.evaluation.storing import PAGE
-from cddmsl.paths import CONFIGS
+from cddmsl.experiment import stages as jobs
+from cddmsl.experiment.exports import BURN_IN, FINAL
+from cddmsl.experiment.settings import read_config
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
+from cddmsl.report.building import build_tables
+from cddmsl.report.page import write_page, write_run_page
 
 SOURCE, PLUS, ORACLE = "Source only", "CDDMSL+", "Oracle"
 _FOLDERS = {SOURCE: "source_only", PLUS: "cddmsl_plus", ORACLE: "oracle"}

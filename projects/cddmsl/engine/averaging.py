@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from mmengine.hooks import EMAHook
 from mmengine.runner import Runner, get_priority
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 
 def _hooks(runner: Runner) -> list[EMAHook]:

@@ -13,7 +13,7 @@ from typing import NoReturn
 import torch
 from mmengine.dist import init_dist
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 _TIMEOUT_SECONDS = 1800  # NCCL's own is 600, which the main process can spend alone on scores and reports.
 # Below the ports that Linux hands out by itself. Their number is a prime, so that round job ids do not meet.

@@ -15,12 +15,12 @@ from mmengine.runner import BaseLoop, Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
+from cddmsl.common.errors import InputError, is_out_of_memory
 from cddmsl.datasets.sampler import StepBatchSampler
-from cddmsl.engine.folder import how_to_resume
 from cddmsl.engine.launch import exit_together
-from cddmsl.engine.passes import train_in_passes
 from cddmsl.engine.signals import deferred_stop, ignore_stops
-from cddmsl.errors import InputError, is_out_of_memory
+from cddmsl.engine.work_folder import how_to_resume
+from cddmsl.models.passes import train_in_passes
 
 _MOST_SKIPPED = 20  # fp16 needs up to ten skips to find its loss scale.
 

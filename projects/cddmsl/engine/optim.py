@@ -8,7 +8,7 @@ from mmengine.optim import OptimWrapper
 from mmengine.optim.scheduler import _ParamScheduler
 from torch import Tensor
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 
 
 @OPTIM_WRAPPERS.register_module()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mmengine.hooks import Hook
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from cddmsl.engine.terminal import is_watched
+from cddmsl.common.terminal import is_watched
 
 if TYPE_CHECKING:
     from cddmsl.engine.runner import StepRunner

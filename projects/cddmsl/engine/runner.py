@@ -16,16 +16,16 @@ from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 from torch import nn
 
-from cddmsl.engine import checkpoints, terminal
+from cddmsl.common import checkpoints, terminal
+from cddmsl.common.config_text import VerbatimConfig
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import written_whole
+from cddmsl.common.tensors import Tensors
 from cddmsl.engine.averaging import restart_average, swap_average
-from cddmsl.engine.config_text import VerbatimConfig
-from cddmsl.engine.folder import claim_folder, lock_folder
 from cddmsl.engine.launch import choose_device, start_process_group
 from cddmsl.engine.progress import ProgressHook
-from cddmsl.errors import InputError
+from cddmsl.engine.work_folder import claim_folder, lock_folder
 from cddmsl.evaluation.storing import numbered
-from cddmsl.paths import written_whole
-from cddmsl.weights.files import Tensors
 
 _BACKEND_PACKAGES = {"TensorboardVisBackend": "tensorboard", "WandbVisBackend": "wandb"}
 _COPY_HEADER = b"# The settings of the training in this folder, which replaces this file when it starts again.\n"

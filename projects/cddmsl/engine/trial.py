@@ -10,7 +10,7 @@ from mmengine import Config, dist
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from cddmsl.engine.config import uses_teacher
+from cddmsl.experiment.settings import uses_teacher
 
 STEPS_PER_STAGE = 2
 TEST_IMAGES = 2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.evaluation.matches import Matches, load_matches
 from cddmsl.evaluation.scores import RESAMPLES, interval, score
 from cddmsl.evaluation.tables import difference_table

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import written_whole
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.evaluation.matching import OUTCOME
-from cddmsl.evaluation.protocols import PROTOCOLS
-from cddmsl.paths import written_whole
 
 FILE_NAME = "matches.npz"
 _VERSION = 1

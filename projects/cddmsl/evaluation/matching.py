@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cddmsl.datasets.protocols import Protocol
 from cddmsl.datasets.records import Kind
-from cddmsl.evaluation.protocols import Protocol
 
 # One scored detection. Bit t of `hit` says that it found an object at threshold t, and bit t of `excused` that it
 # found only a difficult box or a crowd region there. With neither bit set it is a false positive.

@@ -12,13 +12,13 @@ from mmengine.dist import all_gather_object, broadcast_object_list, is_main_proc
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
+from cddmsl.common.errors import InputError
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 from cddmsl.evaluation.failures import Tested, find_failures
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.matching import Truth, match
-from cddmsl.evaluation.protocols import PROTOCOLS
-from cddmsl.evaluation.report.results import VERSION
+from cddmsl.evaluation.results import VERSION
 from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
 from cddmsl.evaluation.storing import SCORES, Destination, DomainResult, store
 from cddmsl.evaluation.tables import score_table

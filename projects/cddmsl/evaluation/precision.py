@@ -8,8 +8,8 @@ images' counts gives the curves of many resamples.
 import numpy as np
 from scipy.sparse import csr_array
 
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.evaluation.matches import Matches
-from cddmsl.evaluation.protocols import PROTOCOLS
 
 RECALLS = np.linspace(0, 1, 101)
 _BLOCK = 32  # Resamples computed together: enough to fill vector registers, few enough to stay in the cache.

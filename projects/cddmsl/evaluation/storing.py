@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import written_whole
 from cddmsl.evaluation import failures, matches
 from cddmsl.evaluation.comparison import mismatch
 from cddmsl.evaluation.failures import Failures, FailuresFile
 from cddmsl.evaluation.matches import Matches, load_matches, save_matches
 from cddmsl.evaluation.structs import load_struct, save_struct
-from cddmsl.paths import written_whole
 
 METRICS, PAGE, PICTURES = "metrics.json", "report.html", "pictures.json"
 SCORES = "scores"  # The folder of further tests, each in a folder of its own.

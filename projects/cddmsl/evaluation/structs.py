@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from cddmsl.errors import InputError
-from cddmsl.paths import written_whole
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import written_whole
 
 Content = TypeVar("Content", bound=msgspec.Struct)
 

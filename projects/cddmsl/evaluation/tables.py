@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from terminaltables import AsciiTable
 
+from cddmsl.common.printing import printable
+from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.evaluation.matches import Matches
-from cddmsl.evaluation.protocols import PROTOCOLS
 from cddmsl.evaluation.scores import CONFIDENCE, Scores, interval
-from cddmsl.printing import printable
 
 _MEAN_ROWS = {"AP50": "mean AP50", "AP": "mean AP, IoU 0.50:0.95"}
 

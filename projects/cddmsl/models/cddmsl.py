@@ -13,16 +13,16 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cddmsl.datasets.mirroring import may_mirror
-from cddmsl.datasets.names import PRESETS, ClassList
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
+from cddmsl.common.mirroring import may_mirror
+from cddmsl.common.names import PRESETS, ClassList
+from cddmsl.common.precision import autocast, compute_type
 from cddmsl.models.detector import Detector, ImageEncoder
-from cddmsl.models.nms import one_class_each
+from cddmsl.models.language.v2l import V2LNeck
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.objectives.gather import rows_of_all_processes
-from cddmsl.models.precision import autocast, compute_type
+from cddmsl.models.ops.nms import one_class_each
 from cddmsl.models.tiles import Tiles, crop
-from cddmsl.models.v2l import V2LNeck
 from cddmsl.models.views import Pairs, Part, Views
 
 DEFAULT_DETECTOR = "FasterRCNNC4"

@@ -9,7 +9,7 @@ from mmdet.structures import SampleList
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from cddmsl.paths import data_path
+from cddmsl.common.paths import data_path
 
 Features = TypeVar("Features")
 

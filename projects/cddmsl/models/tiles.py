@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import batched_nms
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.models.detector import Detector
 
 MOST_TILES = 64

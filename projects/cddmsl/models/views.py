@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cddmsl.models.detector import Detector, ImageEncoder
-from cddmsl.models.v2l import V2LNeck
+from cddmsl.models.language.v2l import V2LNeck
 
 
 class Part(Enum):

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import PRESETS, ClassList, normalise
 from cddmsl.datasets.formats.source import Role
-from cddmsl.datasets.names import PRESETS, ClassList, normalise
 from cddmsl.datasets.sets import OTHER_CLASSES, ImageSet
-from cddmsl.errors import InputError
 from cddmsl.planning.parts import listing
 
 

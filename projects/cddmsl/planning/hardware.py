@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from cddmsl.common.precision import compute_type
 from cddmsl.engine.launch import choose_device
-from cddmsl.models.precision import compute_type
 
 _USEFUL_THREADS = 8  # A batch of two images keeps no more cores busy.
 _NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cddmsl.common.names import ClassList
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats.annotations import FITS_STORED_PIXELS
 from cddmsl.datasets.formats.source import Role
 from cddmsl.datasets.images import read_header
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.sets import ImageSet
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.mirroring import sided_names
 from cddmsl.datasets.formats.source import tidy
-from cddmsl.datasets.mirroring import sided_names
-from cddmsl.errors import InputError
 from cddmsl.evaluation.tables import printable
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware

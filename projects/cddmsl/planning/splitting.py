@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 from cddmsl.planning import holdout
 from cddmsl.planning.parts import Part, listing
 from cddmsl.planning.recipes import HELD_OUT_SHARE

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.names import ClassList
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.formats.splits import role_of
 from cddmsl.datasets.images import read_header
-from cddmsl.datasets.names import ClassList
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sets import ImageSet
-from cddmsl.errors import InputError, collect_problems
 from cddmsl.planning import parts
 from cddmsl.planning.classes import choose_classes, set_notes
 from cddmsl.planning.parts import Part, Spec, listing, named, unused

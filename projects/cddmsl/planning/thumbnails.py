@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.images import open_image, refusing_damage
-from cddmsl.errors import InputError
 
 _SIDE = 32
 _NEIGHBOURS = 6

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from cddmsl.common.config_text import assignment
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import CONFIGS, written_whole
 from cddmsl.datasets.subsets import list_text
-from cddmsl.engine.config_text import assignment
-from cddmsl.errors import InputError
-from cddmsl.paths import CONFIGS, written_whole
 from cddmsl.planning.limits import owlvit_options
 from cddmsl.planning.parts import Part, Spec
 from cddmsl.planning.plan import Plan

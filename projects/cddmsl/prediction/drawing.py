@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from cddmsl.common.printing import printable
 from cddmsl.datasets.domains import colour
 from cddmsl.prediction.fonts import font_for
 from cddmsl.prediction.results import Detections
-from cddmsl.printing import printable
 
 _LONGEST_NAME = 60  # Letters.
 _load_font = lru_cache(16)(ImageFont.truetype)

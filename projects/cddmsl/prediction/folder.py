@@ -10,9 +10,9 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import written_whole
 from cddmsl.datasets.ledger import LEDGER
-from cddmsl.errors import InputError
-from cddmsl.paths import written_whole
 
 _HISTORY, _LOCK = ".predict-history.json", ".predict-lock"
 

@@ -13,7 +13,7 @@ from posixpath import dirname
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.prediction.folder import OutputFolder
 from cddmsl.prediction.labels import Labels, digest, label_rows
 from cddmsl.prediction.results import Detections, Frame

@@ -10,9 +10,9 @@ from itertools import count
 from os.path import commonpath
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.images import fold, is_common, is_video
 from cddmsl.datasets.video import has_frames
-from cddmsl.errors import InputError
 from cddmsl.prediction.folder import OutputFolder
 from cddmsl.prediction.json_labels import Coco, DetectionsJson
 from cddmsl.prediction.labels import IMAGES, Labels

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageOps
 from PIL.ImageFile import ImageFile
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.images import decode, require_size
 from cddmsl.datasets.pixels import as_bgr, pil_values
 from cddmsl.datasets.video import has_frames
-from cddmsl.errors import InputError
 
 Picture = str | Path | Image.Image | np.ndarray
 

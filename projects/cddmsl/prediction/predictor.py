@@ -16,13 +16,14 @@ from mmengine.registry import init_default_scope
 from PIL import Image
 
 import cddmsl.registration  # noqa: F401
-from cddmsl.engine import checkpoints
-from cddmsl.engine.config import derive, read_config
+from cddmsl.common import checkpoints
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import CONFIGS
+from cddmsl.common.precision import autocast
+from cddmsl.common.tensors import Tensors
 from cddmsl.engine.launch import choose_device
-from cddmsl.errors import InputError
-from cddmsl.models.precision import autocast
+from cddmsl.experiment.settings import derive, read_config
 from cddmsl.models.views import centre_square
-from cddmsl.paths import CONFIGS
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.layout import Layout
 from cddmsl.prediction.pictures import Picture, to_bgr
@@ -30,7 +31,6 @@ from cddmsl.prediction.results import Detections, Frame
 from cddmsl.prediction.saving import Saver
 from cddmsl.prediction.sources import Reader, several
 from cddmsl.prediction.summary import Summary
-from cddmsl.weights.files import Tensors
 
 _READY_MADE = CONFIGS / "_base_" / "ready_made.py"
 _TRAINED_SCORE_THR = 0.3

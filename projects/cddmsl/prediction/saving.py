@@ -13,9 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.datasets.images import is_portable
 from cddmsl.datasets.video import has_frames, stated_frames
-from cddmsl.errors import InputError, collect_problems
 from cddmsl.prediction.drawing import draw_on
 from cddmsl.prediction.labels import IMAGES, Labels
 from cddmsl.prediction.layout import Layout

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.datasets.images import LARGE_PIXELS, UNREAD, decode, image_size, list_videos, sift, walk
 from cddmsl.datasets.video import has_frames, read_frames
-from cddmsl.errors import InputError, collect_problems
 from cddmsl.prediction.pictures import Picture, to_bgr
 from cddmsl.prediction.results import Frame
 from cddmsl.prediction.threads import ahead, in_parallel

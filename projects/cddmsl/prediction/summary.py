@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from cddmsl.printing import escaped_output, printable
+from cddmsl.common.printing import escaped_output, printable
 
 _SECONDS_BETWEEN_LINES = 10
 _CLASSES_SHOWN = 8

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from cddmsl.errors import InputError
+from cddmsl.common.errors import InputError
 from cddmsl.prediction.folder import OutputFolder
 from cddmsl.prediction.labels import IMAGES, Labels, digest, label_rows
 from cddmsl.prediction.results import Detections, Frame

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
-from cddmsl.errors import InputError
-from cddmsl.models.precision import autocast, compute_type
+from cddmsl.common.errors import InputError
+from cddmsl.common.precision import autocast, compute_type
 from cddmsl.stylize.networks import STRIDE, Generator, PatchDiscriminator
 
 

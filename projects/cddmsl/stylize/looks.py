@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from mmdet.registry import TRANSFORMS
 
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.precision import autocast, compute_type
+from cddmsl.common.tensors import fingerprint
 from cddmsl.datasets.images import decode
 from cddmsl.engine.launch import choose_device
-from cddmsl.errors import InputError, collect_problems
-from cddmsl.models.precision import autocast, compute_type
 from cddmsl.stylize import training_free  # noqa: F401
+from cddmsl.stylize.generator_weights import load_generator
 from cddmsl.stylize.networks import STRIDE, to_image, to_tensor
-from cddmsl.weights.cyclegan import load_generator
-from cddmsl.weights.files import fingerprint
 
 
 class Look(Protocol):

@@ -8,10 +8,10 @@ from mmengine import Config, dist
 from mmengine.registry import RUNNERS
 from torch import nn
 
-from cddmsl.engine import checkpoints
+from cddmsl.common import checkpoints
+from cddmsl.common.tensors import Tensors
+from cddmsl.common.terminal import command_line
 from cddmsl.engine.runner import StepRunner
-from cddmsl.engine.terminal import command_line
-from cddmsl.weights.files import Tensors
 
 GENERATORS = "generators.pth"
 _DETECTOR_HOOKS = ("stages", "visualization")

@@ -11,14 +11,14 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.paths import data_root
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.images import decode, read_header
 from cddmsl.datasets.leaks import shared_images
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.sampler import Draw
-from cddmsl.errors import InputError, collect_problems
-from cddmsl.paths import data_root
 from cddmsl.stylize.networks import to_tensor
 
 Sets = Mapping[str, Mapping | None]

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from rich.progress import track
 
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.paths import written_whole
 from cddmsl.datasets import sets
 from cddmsl.datasets.images import decode, fold, list_images
-from cddmsl.errors import InputError, collect_problems
-from cddmsl.paths import written_whole
 from cddmsl.stylize.looks import Look
 
 RECORD = "twins.json"

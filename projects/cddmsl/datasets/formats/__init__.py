@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats import bdd, cityscapes, coco, cvat, darknet, folder, label_studio, simple, voc, yolo
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.archives import unpacked
@@ -12,7 +13,6 @@ from cddmsl.datasets.formats.files import Files, holds, subfolders
 from cddmsl.datasets.formats.nested import Nested
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.formats.splits import own_spelling
-from cddmsl.errors import InputError
 
 
 class Format(Protocol):

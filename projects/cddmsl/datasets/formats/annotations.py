@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.geometry import reframed, same_shape
 from cddmsl.datasets.images import Header
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 # Boxes are packed as they arrive: BDD100k's 1.3 million take 53 MB.
 _ROW = struct.Struct("<4dIIB")

@@ -9,8 +9,8 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from filelock import FileLock
 
-from cddmsl.errors import InputError
-from cddmsl.paths import cache_folder
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import cache_folder
 
 MAX_BYTES = 64 << 30
 MAX_ENTRIES = 1_000_000

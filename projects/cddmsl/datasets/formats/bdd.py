@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, holds, holds_images
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.images import list_images
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 NAME = "BDD100k"
 OPTIONS = ("split", "timeofday", "images")

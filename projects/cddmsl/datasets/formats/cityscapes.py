@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from cddmsl.common.errors import InputError
+from cddmsl.common.names import PRESETS
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, child
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.images import decode_with, list_images
-from cddmsl.datasets.names import PRESETS
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 NAME = "Cityscapes"
 OPTIONS = ("split", "beta", "images")

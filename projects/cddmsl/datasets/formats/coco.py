@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, number
 from cddmsl.datasets.formats.geometry import Box, bounds, from_centre, from_corner, rotated, scaled
 from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 _Id = int | float | str
 _MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2 numbers them in this order.

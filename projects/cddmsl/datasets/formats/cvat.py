@@ -9,11 +9,11 @@ from xml.etree.ElementTree import Element
 
 import msgspec
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, number
 from cddmsl.datasets.formats.geometry import Box, bounds, ellipse, from_corner, rotated
 from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
-from cddmsl.errors import InputError
 
 MAX_XML_BYTES = 256 << 20
 NO_AREA = "labels without an area, such as tags, points and lines"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.geometry import Box, bounds, from_centre
 from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
-from cddmsl.errors import InputError
 
 CLASS_LISTS = ("classes.txt", "_classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _MARGIN = 0.5  # Fractions may overshoot the image a little; values far outside are pixels.

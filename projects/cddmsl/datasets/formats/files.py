@@ -12,9 +12,9 @@ from xml.etree.ElementTree import Element, ParseError
 import msgspec
 from defusedxml import DefusedXmlException, ElementTree
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, sift, walk
 from cddmsl.datasets.ledger import LEDGER
-from cddmsl.errors import InputError
 
 MAX_JSON_BYTES = 2 << 30
 MAX_TEXT_BYTES = 64 << 20

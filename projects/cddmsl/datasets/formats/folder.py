@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.frames import frame_files
 from cddmsl.datasets.images import list_images, list_videos
 from cddmsl.datasets.video import has_frames
-from cddmsl.errors import InputError, collect_problems
 
 NAME = "image folder"
 OPTIONS = ()

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, child, head, holds, holds_images, subfolders
 from cddmsl.datasets.formats.geometry import Box, scaled
@@ -16,7 +17,6 @@ from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.formats.splits import DEFAULT, ordered, split_in
 from cddmsl.datasets.images import is_image, list_images, walk
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 _SAMPLED_FILES = 10
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.formats.splits import DEFAULT, ordered, split_in
-from cddmsl.errors import InputError
 
 if TYPE_CHECKING:
     from cddmsl.datasets.formats import Format

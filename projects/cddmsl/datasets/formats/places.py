@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, subfolders
 from cddmsl.datasets.formats.splits import role_of
-from cddmsl.errors import InputError
 
 _IMAGE_FOLDERS = ("images", "data", "JPEGImages")
 _SAMPLED_NAMES = 20

@@ -8,8 +8,8 @@ from typing import Literal
 
 import msgspec
 
-from cddmsl.errors import InputError
-from cddmsl.paths import data_path
+from cddmsl.common.errors import InputError
+from cddmsl.common.paths import data_path
 
 Role = Literal["train", "test"]
 

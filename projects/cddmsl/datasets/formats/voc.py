@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, child, holds, holds_images, number
 from cddmsl.datasets.formats.geometry import rotated
@@ -13,7 +14,6 @@ from cddmsl.datasets.formats.source import Role, Source
 from cddmsl.datasets.formats.splits import DEFAULT, ordered, role_of, split_in
 from cddmsl.datasets.images import list_images, walk
 from cddmsl.datasets.records import Kind
-from cddmsl.errors import InputError
 
 NAME = "VOC"
 OPTIONS = ("split", "images")

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import yaml
 
+from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.darknet import read_rows
 from cddmsl.datasets.formats.files import Files, child, head, holds
@@ -16,7 +17,6 @@ from cddmsl.datasets.formats.places import best_folders, find_image_folder
 from cddmsl.datasets.formats.source import Role, Source, first_existing, tidy
 from cddmsl.datasets.formats.splits import ordered, split_in
 from cddmsl.datasets.images import walk
-from cddmsl.errors import InputError
 
 NAME = "YOLO"
 OPTIONS = ("split", "images")

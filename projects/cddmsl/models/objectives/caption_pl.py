@@ -4,7 +4,7 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor
 
-from cddmsl.models.language import GPT2, PADDING, LanguageModel
+from cddmsl.models.language.gpt2 import GPT2, PADDING, LanguageModel
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.views import Part, Views
 

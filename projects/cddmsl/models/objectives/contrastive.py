@@ -5,8 +5,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cddmsl.common.precision import full_precision
 from cddmsl.models.objectives.base import Objective, Sizes
-from cddmsl.models.precision import full_precision
 from cddmsl.models.views import Part, Views
 
 _LEVELS = {"loss_image": (Part.IMAGE, Part.TWIN_IMAGE), "loss_region": (Part.REGIONS, Part.TWIN_REGIONS)}

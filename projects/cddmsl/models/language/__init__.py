@@ -1,0 +1,1 @@
+"""From an embedding to words: the mapper and GPT-2."""

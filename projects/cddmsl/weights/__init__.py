@@ -1,1 +1,0 @@
-"""Strict readers for published weight files."""
