@@ -18,7 +18,6 @@ def python() -> str:
 def run(command: str) -> None:
     if (chosen := python()) != sys.executable:
         os.execv(chosen, [chosen, *sys.argv])
-    sys.argv[0] = "cddmsl"  # Under this name the package leaves its slow imports to the command.
     from cddmsl.cli.main import main
 
     sys.exit(main([command, *sys.argv[1:]]))

@@ -1,10 +1,12 @@
-"""CDDMSL for MMDetection. Importing the package fills MMDetection's registries."""
+"""CDDMSL for MMDetection. After `import cddmsl`, MMDetection's registries know this package's parts."""
 
 import sys
 from importlib import import_module
 from importlib.metadata import distributions
-from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+from wrapt import when_imported
 
 import cddmsl_mmcv  # noqa: F401  Python reads no .pth file in a folder of PYTHONPATH.
 from cddmsl.common.errors import InputError
@@ -19,9 +21,14 @@ __all__ = ["Detections", "InputError", "Predictor"]
 if any(distributions(name="mmpretrain")):
     sys.modules.setdefault("mmpretrain", None)  # type: ignore[arg-type]
 
-# The `cddmsl` command registers only when it needs a model, so that `--help` and `check` start at once.
-if Path(sys.argv[0]).stem != "cddmsl":
-    import_module("cddmsl.registration")
+
+@when_imported("mmdet.registry")
+@when_imported("mmengine.registry")
+def _add_location(registries: ModuleType) -> None:
+    """A registry imports its `locations` at the first look-up. So `cddmsl --help` never waits for torch."""
+    for name in ("RUNNERS", "MODELS", "DATASETS", "TRANSFORMS", "METRICS", "OPTIM_WRAPPERS", "TASK_UTILS"):
+        registry = getattr(registries, name)
+        registry._locations, registry._imported = [*registry._locations, "cddmsl.registration"], False
 
 
 def __getattr__(name: str) -> Any:

@@ -47,7 +47,7 @@ def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
     if model.teacher:
         model.teacher.load_state_dict(model.detector.state_dict())
         model.teacher.predict = in_whole_pixels(model.teacher.predict)
-    learned = next(p for p in model.detector.encoder.parameters() if p.requires_grad and p.ndim > 1)
+    learned = next(p for p in model.detector.backbone.parameters() if p.requires_grad and p.ndim > 1)
     learned.data *= 1.2  # Away from B0, where the L1 term has a kink.
     batch, unlabelled = tiny.batch(SIZES), tiny.batch(SIZES[::-1], 0)
     if barren:

@@ -18,7 +18,7 @@ PICTURE = (np.indices((96, 144, 3)).prod(0) // 40 % 256).astype(np.uint8)
 def test_the_checkpoint_detects_what_it_did():
     expected = json.loads((STORED / "detections.json").read_text())
     found = Predictor(STORED / "iter_3.pth", 0.05, "fp32")(PICTURE)
-    assert found.labels[:3] == expected["labels"]
+    assert found.labels[:3].tolist() == expected["labels"]
     np.testing.assert_allclose(found.boxes[:3], expected["boxes"], atol=0.01)
     [theirs] = DetInferencer(weights=str(STORED / "iter_3.pth"), device="cpu")(PICTURE)["predictions"]
     np.testing.assert_allclose(theirs["scores"][:3], expected["scores"], atol=1e-4)

@@ -14,7 +14,7 @@ import tiny
 from cddmsl.common.mirroring import sided_names
 from cddmsl.datasets.sampler import Draw
 from cddmsl.experiment.settings import derive, read_config
-from cddmsl.models.ops.nms import one_class_each
+from cddmsl.models.inference import one_class_each
 
 PLUS = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
 SPLIT_HEAD = tiny.ROOT / "configs/cddmsl_plus_photo_art_weather.py"

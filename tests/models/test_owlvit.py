@@ -110,7 +110,9 @@ def test_a_proposal_is_embedded_by_its_own_patch(data):
     detector = model().detector
     features = detector.features(torch.randn(2, 3, 96, 96))
     embeddings = detector.embed_regions(features, [features.boxes[0, [7, 3]], features.boxes[1, :0]])
-    torch.testing.assert_close(embeddings, detector.encoder.class_head.dense0(features.tokens.flatten(1, 2)[0, [7, 3]]))
+    torch.testing.assert_close(
+        embeddings, detector.backbone.class_head.dense0(features.tokens.flatten(1, 2)[0, [7, 3]])
+    )
 
 
 def test_a_description_stands_in_for_the_name(data):

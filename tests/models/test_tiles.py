@@ -42,7 +42,9 @@ def detect(boxes, detector=None, **settings):
         original[:, y1:y2, x1:x2] = 1
     image = torch.nn.functional.pad(original[:, 2::4, 2::4], (0, 20, 0, 8))
     detector = detector or Blobs()
-    return Tiles(**settings).detect(detector, image, SAMPLE, lambda window: crop(original, window)), detector.passes
+    return Tiles(**settings).detect(
+        detector, image, SAMPLE, lambda window: crop(original, window), detector.score_thr
+    ), detector.passes
 
 
 @pytest.mark.parametrize("mirror", [False, True])

@@ -33,7 +33,7 @@ class Captioner:
     def __init__(self, predictor: Predictor, mapper: Path, language_model: str | None = None) -> None:
         model = predictor.model
         self.precision = model.precision
-        self.mapper = mapper_weights.read(mapper, model.detector.encoder.embed_dim).to(model.device)
+        self.mapper = mapper_weights.read(mapper, model.detector.backbone.embed_dim).to(model.device)
         freeze(self.mapper, model.compute_type)
         name = language_model or open_weights(mapper).get("meta", {}).get("language_model", GPT2)
         self.language = LanguageModel(name, self.mapper.prefix_const.shape[1], model.device, model.compute_type)

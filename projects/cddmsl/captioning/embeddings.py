@@ -34,7 +34,7 @@ class _Squares(Dataset):
 
 def embed_images(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
     """(images, embed_dim) on the CPU. Processes share the work, and a cache notices changed files and weights."""
-    identity = [fingerprint(model.detector.encoder), model.compute_type]
+    identity = [fingerprint(model.detector.backbone), model.compute_type]
     identity += [(image, (stat := image.stat()).st_size, stat.st_mtime_ns) for image in images]
     file = cache_folder() / "embeddings" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.pth"
     cached = [None]
@@ -56,7 +56,7 @@ def embed_images(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
 @torch.no_grad()
 def _embed(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
     """The processes gather after each batch, so a fast one never waits long enough to time out."""
-    encoder, (rank, processes) = model.detector.encoder, dist.get_dist_info()
+    encoder, (rank, processes) = model.detector.backbone, dist.get_dist_info()
     batches = list(BatchSampler(range(len(images)), 8 if model.device.type == "cpu" else 128, drop_last=False))
     loader = DataLoader(
         _Squares(images, encoder.input_size), batch_sampler=batches[rank::processes], num_workers=workers

@@ -195,6 +195,6 @@ def _captions(cfg: Config) -> Captions:
 def _embeddings(cfg: Config, images: list[Path]) -> tuple[Tensor, str]:
     """The images through the detector's initial encoder, and that encoder's fingerprint."""
     model = MODELS.build({**cfg.model, "objectives": None}).to(choose_device()).eval()
-    model.detector.load_encoder()
+    model.load_pretrained()
     workers = cfg.train_dataloader.get("num_workers", 0)
-    return embed_images(model, images, workers), fingerprint(model.detector.encoder)
+    return embed_images(model, images, workers), fingerprint(model.detector.backbone)

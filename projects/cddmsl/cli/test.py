@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
+    from cddmsl.common.checkpoints import FINAL
     from cddmsl.common.terminal import command_line
     from cddmsl.experiment import stages as jobs
     from cddmsl.experiment.checks import absent_domains
-    from cddmsl.experiment.exports import FINAL
     from cddmsl.experiment.settings import is_detector
     from cddmsl.report import summary
 

@@ -17,6 +17,7 @@ from cddmsl.common.paths import written_whole
 from cddmsl.common.tensors import open_weights
 
 FORMAT = 1
+FINAL, BURN_IN, BEST = "detector.pth", "burn_in.pth", "best.pth"
 
 
 def plain(value: Any) -> Any:

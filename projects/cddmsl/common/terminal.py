@@ -12,7 +12,7 @@ from mmengine import dist
 from mmengine.logging import MMLogger, print_log
 from mmengine.logging.logger import FilterDuplicateWarning
 
-from cddmsl.evaluation.tables import printable
+from cddmsl.common.printing import printable
 
 # Hundreds of lines that would bury the data summary.
 _LOG_FILE_ONLY = re.compile(

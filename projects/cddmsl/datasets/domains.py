@@ -18,9 +18,8 @@ from cddmsl.common.errors import InputError
 from cddmsl.common.names import ClassList
 from cddmsl.datasets.loading import load_record
 from cddmsl.datasets.protocols import COCO_MAX_DETECTIONS, PROTOCOLS
-from cddmsl.datasets.records import Kind, Record
+from cddmsl.datasets.records import Kind, Record, Truth
 from cddmsl.datasets.sets import ImageSet, load_set
-from cddmsl.evaluation.matching import Truth
 
 
 def split_domain(spec: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,3 +34,13 @@ class Record:
     labels: np.ndarray
     kinds: np.ndarray
     unannotated: tuple[int, ...] = ()
+
+
+class Truth(NamedTuple):
+    """One test image's ground truth: boxes (G, 4) as `x1 y1 x2 y2` in original pixels, labels (G,) and kinds (G,)."""
+
+    domain: str
+    image: int  # Its position in the domain.
+    boxes: np.ndarray
+    labels: np.ndarray
+    kinds: np.ndarray

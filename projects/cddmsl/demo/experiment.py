@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from cddmsl.common.checkpoints import BURN_IN, FINAL
 from cddmsl.common.errors import InputError
 from cddmsl.common.paths import CONFIGS
 from cddmsl.datasets.images import decode, list_images
@@ -14,7 +15,6 @@ from cddmsl.engine.work_folder import lock_folder
 from cddmsl.evaluation.results import load_results
 from cddmsl.evaluation.storing import PAGE
 from cddmsl.experiment import stages as jobs
-from cddmsl.experiment.exports import BURN_IN, FINAL
 from cddmsl.experiment.settings import read_config
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor

@@ -5,21 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cddmsl.datasets.protocols import Protocol
-from cddmsl.datasets.records import Kind
+from cddmsl.datasets.records import Kind, Truth
 
 # One scored detection. Bit t of `hit` says that it found an object at threshold t, and bit t of `excused` that it
 # found only a difficult box or a crowd region there. With neither bit set it is a false positive.
 OUTCOME = np.dtype([("image", "<i4"), ("label", "<i4"), ("score", "<f4"), ("hit", "<u2"), ("excused", "<u2")])
-
-
-class Truth(NamedTuple):
-    """One test image's ground truth: boxes (G, 4) as `x1 y1 x2 y2` in original pixels, labels (G,) and kinds (G,)."""
-
-    domain: str
-    image: int  # Its position in the domain.
-    boxes: np.ndarray
-    labels: np.ndarray
-    kinds: np.ndarray
 
 
 class Matched(NamedTuple):

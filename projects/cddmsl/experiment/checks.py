@@ -42,7 +42,7 @@ def absent_domains(cfg: Config) -> dict[str, list[str]]:
 
 def missing_encoder(cfg: Config) -> list[str]:
     pretrained = cfg.model.get("pretrained")
-    missing = pretrained and detector_class(cfg).missing_weights(pretrained)
+    missing = pretrained and detector_class(cfg.model).missing_weights(pretrained)
     return _missing_weights(cfg, pretrained, "encoder's initial weights") if missing else []
 
 

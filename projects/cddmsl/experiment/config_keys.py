@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 from cddmsl.common.errors import InputError
 from cddmsl.datasets.mosaic import Mosaic
 from cddmsl.datasets.unlabelled import UnlabelledPairs
-from cddmsl.models.cddmsl import DEFAULT_DETECTOR
+from cddmsl.models.settings import DEFAULT_DETECTOR
 from cddmsl.models.tiles import Tiles
 
 _REGISTRIES = [value for value in vars(registry).values() if isinstance(value, Registry)]

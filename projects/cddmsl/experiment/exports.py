@@ -9,12 +9,11 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
 from cddmsl.common import checkpoints
+from cddmsl.common.checkpoints import BEST, BURN_IN, FINAL
 from cddmsl.datasets.pairs import switched_on
 
 if TYPE_CHECKING:
     from cddmsl.experiment.runner import CDDMSLRunner
-
-FINAL, BURN_IN, BEST = "detector.pth", "burn_in.pth", "best.pth"
 
 
 class ExportHook(Hook):

@@ -189,9 +189,9 @@ class CDDMSLRunner(StepRunner):
     def memory_advice(self, images_per_pass: int) -> str:
         if images_per_pass > 1:
             return f"Add `--cfg-options train_cfg.images_per_pass={images_per_pass // 2}`; the results stay the same."
-        if not self.bare_model.detector.encoder.with_cp:
+        if not self.cfg.model.get("backbone", {}).get("with_cp", True if "backbone" not in self.cfg.model else False):
             return "Add `--cfg-options model.backbone.with_cp=True`; the results stay the same."
-        return f"Lower {self.bare_model.detector.costly_settings}, which changes the recipe."
+        return self.bare_model.detector.memory_advice
 
     @dist.master_only
     def export(self, name: str, **meta: Any) -> None:

@@ -8,9 +8,9 @@ import torch
 from mmengine import Config
 from torch import nn
 
+from cddmsl.common.checkpoints import FINAL
 from cddmsl.engine.work_folder import LOCK
 from cddmsl.evaluation.storing import SCORES, Destination
-from cddmsl.experiment.exports import FINAL
 
 
 def destination_of(checkpoint: Path, cfg: Config) -> Destination:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import MODELS
 from mmengine import Config, ConfigDict
 
 from cddmsl.common import checkpoints
@@ -16,8 +15,7 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.domains import split_domain
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.experiment.config_keys import check_keys
-from cddmsl.models.cddmsl import DEFAULT_DETECTOR, class_names
-from cddmsl.models.detector import Detector
+from cddmsl.models.settings import class_names, detector_class, fit_input
 
 _LARGEST_INPUT = 2048  # Attention grows with its fourth power. Tiles are the cheaper way to small objects.
 
@@ -48,9 +46,10 @@ def derive(cfg: Config) -> None:
         if part != "train" and (cfg.model.get("tiles") or {}).get("most"):
             dataset.originals = True
     stored = checkpoints.peek(cfg.load_from).get("model", {}) if cfg.get("load_from") else {}
-    cfg.model.update(detector_class(cfg).completed({**stored, **cfg.model}))  # Testing needs no pretrained file.
-    if "input_size" in cfg:
-        _derive_input_size(cfg, datasets.values())
+    cfg.model.update(
+        detector_class(cfg.model).pretrained_settings({**stored, **cfg.model})
+    )  # Testing needs no pretrained file.
+    fit_input(cfg.model, datasets.values(), cfg.get("input_size"))
     if not may_mirror(names["classes"], cfg.model.get("mirror")):
         _remove_mirroring(cfg, datasets.values())
     if cfg.get("train_dataloader"):
@@ -70,13 +69,6 @@ def derive(cfg: Config) -> None:
             cfg.test_evaluator.out_dir = cfg.work_dir
         if uses_own_mapper(cfg) and own_mapper(cfg).exists():
             cfg.model.v2l.checkpoint = str(own_mapper(cfg))
-
-
-def detector_class(cfg: Config) -> type[Detector]:
-    name = cfg.model.get("detector", DEFAULT_DETECTOR)
-    if not (found := MODELS.get(name)):
-        raise InputError(f"model.detector is {name!r}, which is not registered. Choose {DEFAULT_DETECTOR} or OwlViT.")
-    return found
 
 
 def _refuse_unused(cfg: Config) -> None:
@@ -107,23 +99,6 @@ def _remove_mirroring(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
         dataset.pipeline = [step for step in dataset.pipeline if not step["type"].endswith("RandomFlip")]
     if (cfg.get("teacher") or {}).get("tiles"):
         cfg.teacher.tiles.mirror = False
-
-
-def _derive_input_size(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
-    square = detector_class(cfg).picture_format(cfg.model)
-    if cfg.input_size is not None:
-        if not isinstance(cfg.input_size, int) or not 0 < cfg.input_size <= _LARGEST_INPUT:
-            raise InputError(f"input_size is {cfg.input_size!r}. Give up to {_LARGEST_INPUT} pixels, or None.")
-        if cfg.input_size % (patch := square.get("patch", 1)):
-            raise InputError(f"input_size is {cfg.input_size}. Give a multiple of the model's patch, {patch} pixels.")
-        square["size"] = cfg.input_size
-    square.pop("patch", None)
-    for dataset in datasets:
-        for step in dataset.pipeline:
-            if step["type"] == "FitSquare":
-                step.update(square)
-        if dataset.get("mosaic") and "size" in square:
-            dataset.mosaic.size = square["size"]
 
 
 def _derive_validation(cfg: Config) -> None:

@@ -10,6 +10,7 @@ from mmengine import Config, dist
 from mmengine.registry import init_default_scope
 
 from cddmsl.common import checkpoints
+from cddmsl.common.checkpoints import BURN_IN, FINAL
 from cddmsl.common.errors import InputError
 from cddmsl.common.paths import CONFIGS
 from cddmsl.engine import trial
@@ -17,7 +18,6 @@ from cddmsl.engine.work_folder import claim_folder, lock_folder
 from cddmsl.evaluation.results import FILE_NAME, START, load_results
 from cddmsl.evaluation.storing import numbered
 from cddmsl.experiment import checks
-from cddmsl.experiment.exports import BURN_IN, FINAL
 from cddmsl.experiment.runner import CDDMSLRunner, detector_meta
 from cddmsl.experiment.settings import derive, is_detector, read_config, teacher_folder, teacher_job, trains_teacher
 from cddmsl.models.detectors.faster_rcnn.authors_weights import load_detector

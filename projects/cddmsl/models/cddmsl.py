@@ -2,42 +2,29 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS
-from mmdet.structures import DetDataSample, OptSampleList, SampleList
-from mmengine.structures import InstanceData
+from mmdet.structures import OptSampleList, SampleList
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from cddmsl.common.errors import InputError
 from cddmsl.common.mirroring import may_mirror
-from cddmsl.common.names import PRESETS, ClassList
+from cddmsl.common.names import ClassList
 from cddmsl.common.precision import autocast, compute_type
-from cddmsl.models.detector import Detector, ImageEncoder
+from cddmsl.models.detector import Detector, ImageEncoder, RegionEmbedder
+from cddmsl.models.inference import Inference
 from cddmsl.models.language.v2l import V2LNeck
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.objectives.gather import rows_of_all_processes
-from cddmsl.models.ops.nms import one_class_each
-from cddmsl.models.tiles import Tiles, crop
+from cddmsl.models.settings import DEFAULT_DETECTOR, class_names
+from cddmsl.models.tiles import Tiles
 from cddmsl.models.views import Pairs, Part, Views
 
-DEFAULT_DETECTOR = "FasterRCNNC4"
 _MOST_DETECTIONS = 2000  # In one pass. Merging tiles takes memory for each pair of them.
-_LARGEST_FLOAT_CROP = 4_000_000  # Pixels. A larger one is shrunk in 8 bits, to save memory.
 Rows = dict[tuple[str, str], Tensor]  # By objective and loss name.
-
-
-def class_names(classes: str | Sequence[str] | None) -> tuple[str, ...]:
-    """The names in `model.classes`, which is a list or the name of a preset."""
-    if isinstance(classes, str) and classes in PRESETS:
-        return PRESETS[classes]
-    if classes is None or isinstance(classes, str):
-        raise InputError(f"model.classes is {classes!r}. Give a list of names, or one of {', '.join(PRESETS)}.")
-    return tuple(classes)
 
 
 def class_prompts(classes: ClassList, descriptions: Mapping[str, str]) -> list[str]:
@@ -98,12 +85,11 @@ class CDDMSL(BaseDetector):
         self.mirror = may_mirror(self.classes, mirror)
         self.tiles.mirror &= self.mirror
         prompts = class_prompts(self.class_list, descriptions or {})
-        self.detector: Detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
+        self.detector = MODELS.build(dict(type=detector, prompts=prompts, **parts))
 
         chosen = {name: objective for name, objective in (objectives or {}).items() if objective}
         self.v2l: V2LNeck | None = MODELS.build(v2l) if v2l and chosen else None
-        sizes = Sizes(self.v2l.width if self.v2l else self.detector.encoder.embed_dim, self.detector.map_channels)
-        self._objectives: dict[str, Objective] = {n: MODELS.build({**o, "sizes": sizes}) for n, o in chosen.items()}
+        self._objectives = {name: self._build_objective(name, settings) for name, settings in chosen.items()}
         self.objectives = nn.ModuleDict(self._objectives)
         self._parts = [part for objective in self._objectives.values() for part in objective.parts]
         needs_teacher = any("teacher" in objective.needs for objective in self._objectives.values())
@@ -129,13 +115,32 @@ class CDDMSL(BaseDetector):
         """Whether this step has a loss that needs the whole batch at once."""
         return self.joint and any(type(o).rows is not Objective.rows for o in self._objectives.values())
 
+    def embedder(self, user: str) -> RegionEmbedder:
+        """The detector, if it has the embeddings that `user` needs."""
+        if not isinstance(self.detector, RegionEmbedder):
+            raise InputError(
+                f"{user} needs embeddings of images and regions, and {type(self.detector).__name__} gives none. "
+                "Choose FasterRCNNC4 or OwlViT as model.detector, or do without it."
+            )
+        return self.detector
+
+    def _build_objective(self, name: str, settings: Mapping) -> Objective:
+        detector = self.embedder(f"The objective {name!r}")
+        sizes = Sizes(self.v2l.width if self.v2l else detector.backbone.embed_dim, detector.map_channels)
+        return MODELS.build({**settings, "sizes": sizes})
+
+    def load_pretrained(self) -> None:
+        """Loads only once, since a mapper's training may need the encoder before `init_weights`."""
+        if not self._is_init:
+            self.detector.load_pretrained()
+            self._is_init = True
+
     def init_weights(self) -> None:
-        self.detector.load_encoder()
-        self.detector.load_class_embeddings()
+        self.load_pretrained()
         if self.v2l:
-            self.v2l.load(self.detector.encoder, self.device, self.compute_type)
+            self.v2l.load(self.detector.backbone, self.device, self.compute_type)
         if Part.INITIAL_IMAGE in self._parts:
-            self._initial = [copy.deepcopy(self.detector.encoder).requires_grad_(False)]
+            self._initial = [copy.deepcopy(self.detector.backbone).requires_grad_(False)]
         for objective in self._objectives.values():
             objective.load(self.device, self.compute_type)
 
@@ -153,7 +158,7 @@ class CDDMSL(BaseDetector):
     def terms(self, images: Tensor, samples: SampleList, **more: Any) -> tuple[dict[str, Tensor], Rows]:
         """The losses that are means over images, and these images' rows for the others."""
         views = self.views(images, samples, **more)
-        losses, views.labelled.proposals = self.detector.loss(views.labelled.features, samples)
+        losses = self.detector.loss(views.labelled.features, samples)
         if not self.joint:
             return losses, {}
         rows = self._rows(views)
@@ -188,10 +193,8 @@ class CDDMSL(BaseDetector):
 
     def predict(self, images: Tensor, samples: SampleList, rescale: bool = True) -> SampleList:
         """With `rescale`, boxes are in the original image's pixels."""
-        detect = self._detect_in_tiles if self.tiles.most else self._detect
-        for sample, found in zip(samples, detect(images, samples), strict=True):
-            if self.one_class:
-                found = one_class_each(found)
+        infer = Inference(self.detector, self.detector.score_thr, self.one_class, self.tiles, self.data_preprocessor)
+        for sample, found in zip(samples, infer(images, samples), strict=True):
             if rescale:
                 found.bboxes = found.bboxes / found.bboxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = found
@@ -201,25 +204,8 @@ class CDDMSL(BaseDetector):
         """For prediction, where the score threshold should decide what is kept."""
         self.detector.allow_detections(_MOST_DETECTIONS)
 
-    def _detect(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
-        return self.detector.predict(self.extract_feat(images), samples, self.detector.score_thr)
-
-    def _detect_in_tiles(self, images: Tensor, samples: SampleList) -> list[InstanceData]:
-        return [
-            self.tiles.detect(self.detector, image, sample, partial(self._crop, image, sample))
-            for image, sample in zip(images, samples, strict=True)
-        ]
-
-    def _crop(self, image: Tensor, sample: DetDataSample, window: Tensor) -> tuple[Tensor, Tensor]:
-        if "original" not in sample:  # MMDetection's own inference keeps only the resized picture.
-            return crop(image[:, : sample.img_shape[0], : sample.img_shape[1]], window)
-        pixels, window = crop(torch.from_numpy(sample.original).permute(2, 0, 1), window)
-        if pixels[0].numel() > _LARGEST_FLOAT_CROP:
-            pixels = F.interpolate(pixels[None], sample.img_shape, mode="bicubic", antialias=True)[0]
-        return self.data_preprocessor({"inputs": [pixels], "data_samples": None})["inputs"][0], window
-
     def extract_feat(self, images: Tensor) -> Any:
         return self.detector.features(images)
 
     def _forward(self, images: Tensor, samples: OptSampleList = None) -> Tensor:
-        return self.detector.feature_map(self.extract_feat(images))
+        return self.embedder('The mode "tensor"').feature_map(self.extract_feat(images))

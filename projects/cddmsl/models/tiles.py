@@ -18,7 +18,7 @@ MOST_TILES = 64
 _PLACES = 9  # Of a tile, along each axis.
 _EDGE = 0.01  # A box this near a tile's edge, as a share of its side, is probably cut by it.
 _SAME_OBJECT = 0.5  # IoU
-_FAINTEST = 0.01  # Score
+_LOWEST_SCORE = 0.01
 
 
 @dataclass
@@ -46,7 +46,12 @@ class Tiles:
             raise InputError(f"model.tiles needs a whole `most` from 0 to {MOST_TILES}, and `zooms` above 1.")
 
     def detect(
-        self, detector: Detector, image: Tensor, sample: DetDataSample, cut: Callable[[Tensor], tuple[Tensor, Tensor]]
+        self,
+        detector: Detector,
+        image: Tensor,
+        sample: DetDataSample,
+        cut: Callable[[Tensor], tuple[Tensor, Tensor]],
+        score_thr: float,
     ) -> InstanceData:
         """What `detector.predict` gives for one padded (3, H, W) input.
 
@@ -56,10 +61,10 @@ class Tiles:
         height, width = sample.img_shape
         size = image.new_tensor([width, height] * 2)
         # The choice of tiles and the merged scores must not depend on what the caller wants to see.
-        faintest = min(detector.score_thr, _FAINTEST)
+        lowest_score = min(score_thr, _LOWEST_SCORE)
 
         def look(*views: Tensor) -> list[InstanceData]:
-            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views), faintest)
+            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views), lowest_score)
             for found in results:
                 found.bboxes = found.bboxes / size
             return results
@@ -85,7 +90,7 @@ class Tiles:
 
         found = self._refined(look_at_whole(), look_closer)
         found.bboxes = found.bboxes * size
-        return found[found.scores > detector.score_thr]
+        return found[found.scores > score_thr]
 
     def _refined(self, views: list[InstanceData], detect: Callable[[Tensor], InstanceData]) -> InstanceData:
         """The detections in `views` of the whole picture, with those that `detect` finds in chosen (4,) windows."""

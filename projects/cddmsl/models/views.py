@@ -11,7 +11,7 @@ from mmdet.structures import SampleList
 from torch import Tensor
 from torch.nn import functional as F
 
-from cddmsl.models.detector import Detector, ImageEncoder
+from cddmsl.models.detector import ImageEncoder, RegionEmbedder
 from cddmsl.models.language.v2l import V2LNeck
 
 
@@ -38,7 +38,7 @@ def centre_square(image: Tensor, size: int) -> Tensor:
 class Pairs:
     """Images and their twins, both normalised and padded, (N, 3, H, W). Each result is computed at first use."""
 
-    detector: Detector
+    detector: RegionEmbedder
     images: Tensor
     twins: Tensor | None
     samples: SampleList
@@ -69,7 +69,7 @@ class Pairs:
     @cached_property
     def squares(self) -> Tensor:
         """(view, N, 3, size, size)."""
-        size, shapes = self.detector.encoder.input_size, [sample.img_shape for sample in self.samples]
+        size, shapes = self.detector.backbone.input_size, [sample.img_shape for sample in self.samples]
         return torch.stack(
             [
                 torch.stack([centre_square(image[:, :h, :w], size) for image, (h, w) in zip(view, shapes, strict=True)])
@@ -84,7 +84,7 @@ class Pairs:
 
     @cached_property
     def _image_embeddings(self) -> tuple[Tensor, ...]:
-        return self.detector.encoder.embed(self.squares.flatten(0, 1)).chunk(2)
+        return self.detector.backbone.embed(self.squares.flatten(0, 1)).chunk(2)
 
     @property
     def _twins(self) -> Tensor:
@@ -100,7 +100,7 @@ class Views:
     unlabelled: Pairs | None = None
     v2l: V2LNeck | None = None
     initial_encoder: ImageEncoder | None = None
-    teacher: Detector | None = None
+    teacher: RegionEmbedder | None = None
     descriptions: dict[Part, Tensor] = field(default_factory=dict)
     _embeddings: dict[Part, Tensor] = field(default_factory=dict)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cddmsl.common.errors import InputError
 from cddmsl.common.mirroring import sided_names
+from cddmsl.common.printing import printable
 from cddmsl.datasets.formats.source import tidy
-from cddmsl.evaluation.tables import printable
 from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.limits import Crowding

@@ -15,7 +15,6 @@ from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
 from PIL import Image
 
-import cddmsl.registration  # noqa: F401
 from cddmsl.common import checkpoints
 from cddmsl.common.errors import InputError
 from cddmsl.common.paths import CONFIGS
@@ -147,10 +146,10 @@ class Predictor:
     def embed(self, image: np.ndarray, boxes: Sequence[Sequence[float]] = ()) -> torch.Tensor:
         """(1 + boxes, embed_dim): the image's central square, then each `x1 y1 x2 y2` box in its pixels."""
         detector = self.model.detector
-        square = centre_square(torch.from_numpy(image).permute(2, 0, 1).float(), detector.encoder.input_size)
+        square = centre_square(torch.from_numpy(image).permute(2, 0, 1).float(), detector.backbone.input_size)
         square = self.model.data_preprocessor({"inputs": [square], "data_samples": None})["inputs"]
         with autocast(self.model.precision, square.device):
-            embeddings = [detector.encoder.embed(square)]
+            embeddings = [detector.backbone.embed(square)]
             if boxes:
                 batch = self.model.data_preprocessor(self._batch(image))
                 scaled = square.new_tensor(boxes) * square.new_tensor(batch["data_samples"][0].scale_factor).repeat(2)

@@ -13,12 +13,12 @@ from mmengine import Config
 from PIL import Image
 
 from cddmsl.captioning.captioner import Captioner, find_mapper
+from cddmsl.common.checkpoints import FINAL
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.names import ClassList
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.pairs import build_domains, switched_on
 from cddmsl.datasets.sets import load_training_sets
-from cddmsl.experiment.exports import FINAL
 from cddmsl.experiment.settings import uses_mapper
 from cddmsl.models.language.gpt2 import GPT2
 from cddmsl.prediction.predictor import Predictor

@@ -10,6 +10,7 @@ from mmengine import Config, dist
 from mmengine.hooks import Hook
 
 from cddmsl.common import checkpoints
+from cddmsl.common.checkpoints import BURN_IN
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.names import ClassList
 from cddmsl.common.paths import data_path, missing_file
@@ -17,7 +18,6 @@ from cddmsl.common.tensors import listed
 from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.taught import TAUGHT_SHARE
-from cddmsl.experiment.exports import BURN_IN
 from cddmsl.experiment.settings import teacher_folder, trains_teacher
 from cddmsl.models.tiles import Tiles
 from cddmsl.teaching.labelling import FAINTEST, Teacher, as_record, look_at_all

@@ -5,10 +5,10 @@ from itertools import pairwise
 import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cddmsl.models.inference import Teacher
 from cddmsl.models.objectives.base import Objective, Sizes
 from cddmsl.models.views import Views
 
@@ -29,16 +29,13 @@ class PseudoLabels(Objective):
     def forward(self, views: Views) -> dict[str, Tensor]:
         pairs = views.unlabelled
         assert pairs and views.teacher
-        with torch.no_grad():
-            detections = views.teacher.predict(views.teacher.features(pairs.images), pairs.samples, self.score_thr)
-        samples = [self._labelled(sample, found) for sample, found in zip(pairs.samples, detections, strict=True)]
-        losses, _ = pairs.detector.loss(pairs.twin_features, samples)
+        detections = Teacher(views.teacher, self.score_thr)(pairs.images, pairs.samples)
+        samples = [
+            DetDataSample(metainfo=sample.metainfo, gt_instances=found, ignored_instances=found[:0])
+            for sample, found in zip(pairs.samples, detections, strict=True)
+        ]
+        losses = pairs.detector.loss(pairs.twin_features, samples)
         return {f"{name}_pseudo": self.weight * losses[name] for name in pairs.detector.classification_losses}
-
-    def _labelled(self, sample: DetDataSample, found: InstanceData) -> DetDataSample:
-        has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)
-        kept = found[has_area]
-        return DetDataSample(metainfo=sample.metainfo, gt_instances=kept, ignored_instances=kept[:0])
 
 
 @MODELS.register_module()

@@ -10,7 +10,7 @@ from mmengine import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from cddmsl.models.detector import Detector
+from cddmsl.models.detector import RegionEmbedder
 from cddmsl.models.detectors.faster_rcnn import class_embeddings, encoder_weights
 from cddmsl.models.detectors.faster_rcnn.backbone import C4ResNet
 from cddmsl.models.detectors.faster_rcnn.layers import NormConv
@@ -19,7 +19,7 @@ from cddmsl.models.detectors.faster_rcnn.sampling import ExampleSampler
 
 
 @MODELS.register_module()
-class FasterRCNNC4(Detector[RegionEncoder]):
+class FasterRCNNC4(RegionEmbedder):
     """The paper's detector.
 
     Args:
@@ -29,7 +29,7 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     """
 
     classification_losses = ("loss_rpn_cls", "loss_cls")
-    costly_settings = "model.train_cfg.rcnn.sampler.num or the image size"
+    memory_advice = "Lower model.train_cfg.rcnn.sampler.num or the image size, which changes the recipe."
 
     def __init__(
         self,
@@ -69,24 +69,15 @@ class FasterRCNNC4(Detector[RegionEncoder]):
                 state[f"{name}.weight"], state[f"{name}.shift"] = conv.rounded(dtype)
         return state
 
-    @property
-    def encoder(self) -> C4ResNet:
-        return self.backbone
-
-    def load_encoder(self) -> None:
-        encoder_weights.load_image_tower(self.backbone, encoder_weights.read(self.pretrained).image)
-
-    def load_class_embeddings(self) -> None:
+    def load_pretrained(self) -> None:
+        towers = encoder_weights.read(self.pretrained)
+        encoder_weights.load_image_tower(self.backbone, towers.image)
         if (embeddings := getattr(self.roi_head.classifier, "embeddings", None)) is None:
             return
         if self.class_embeddings:
             embeddings.copy_(class_embeddings.read_matrix(self.class_embeddings, *embeddings.shape))
         else:
-            embeddings.copy_(
-                class_embeddings.embed_names(
-                    self.prompts, encoder_weights.read(self.pretrained).text, embeddings.device
-                )
-            )
+            embeddings.copy_(class_embeddings.embed_names(self.prompts, towers.text, embeddings.device))
 
     def features(self, images: Tensor) -> RegionEncoder:
         with self.encoder_gradients():
@@ -95,17 +86,18 @@ class FasterRCNNC4(Detector[RegionEncoder]):
     def feature_map(self, features: RegionEncoder) -> Tensor:
         return features.maps
 
-    def loss(self, features: RegionEncoder, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
+    def loss(self, features: RegionEncoder, samples: SampleList) -> dict[str, Tensor]:
         of_rpn = list(map(self.rpn_head.loss, features.maps, samples))
         proposals = self.propose(features, samples)
         examples = list(map(self.sampler, proposals, samples))
         outputs = self._classify(features, [own.priors for own in examples])
         of_head = list(map(self.roi_head.loss, *outputs, examples, [own.get("unannotated", ()) for own in samples]))
         means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
-        return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True)), proposals
+        return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True))
 
     def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
-        return self._proposals(features, samples)
+        features.proposals = features.proposals or self._proposals(features, samples)
+        return features.proposals
 
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding

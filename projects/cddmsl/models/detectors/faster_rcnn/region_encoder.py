@@ -34,6 +34,7 @@ class RegionEncoder:
 
     def __init__(self, backbone: C4ResNet, maps: Tensor) -> None:
         self.backbone, self.maps = backbone, maps
+        self.proposals: list[Tensor] = []  # The loss and the objectives share them.
         self._projected: dict[NormConv, Tensor] = {}
 
     def __call__(self, rois: Tensor) -> Regions:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torchvision.ops import batched_nms
 
 from cddmsl.common.precision import full_precision
-from cddmsl.models.detector import Detector
+from cddmsl.models.detector import RegionEmbedder
 from cddmsl.models.detectors.owlvit import weights as owlvit
 from cddmsl.models.detectors.owlvit.encoder import OwlEncoder, empty_model
 from cddmsl.models.detectors.owlvit.loss import SetLoss
@@ -29,7 +29,7 @@ class Patches(NamedTuple):
 
 
 @MODELS.register_module()
-class OwlViT(Detector[Patches]):
+class OwlViT(RegionEmbedder):
     """The class embeddings start from the text tower and are then learned, so a class needs no telling name.
 
     Args:
@@ -43,7 +43,7 @@ class OwlViT(Detector[Patches]):
     """
 
     classification_losses = ("loss_cls",)
-    costly_settings = "model.backbone.trained_layers or input_size"
+    memory_advice = "Lower model.backbone.trained_layers or input_size, which changes the recipe."
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class OwlViT(Detector[Patches]):
         self.test_cfg, self.score_thr = ConfigDict(test_cfg), test_cfg["score_thr"]
         self.architecture = architecture or owlvit.read_architecture(pretrained)
         model = empty_model(self.architecture)
-        self.backbone = OwlEncoder(model, **backbone)
+        self.backbone: OwlEncoder = OwlEncoder(model, **backbone)
         self.box_head, self.map_channels = model.box_head, self.backbone.width
         self.queries = nn.Parameter(torch.zeros(len(prompts), self.backbone.embed_dim))
         if train_cfg:
@@ -72,12 +72,12 @@ class OwlViT(Detector[Patches]):
         return not owlvit.is_hub_name(pretrained) and super().missing_weights(pretrained)
 
     @classmethod
-    def completed(cls, settings: Mapping) -> dict[str, Any]:
+    def pretrained_settings(cls, settings: Mapping) -> dict[str, Any]:
         pretrained = settings.get("pretrained", B32)
         return {"architecture": settings.get("architecture") or owlvit.read_architecture(pretrained)}
 
     @classmethod
-    def picture_format(cls, settings: Mapping) -> dict[str, Any]:
+    def input_format(cls, settings: Mapping) -> dict[str, Any]:
         family, vision = (settings["architecture"][key] for key in ("family", "vision"))
         return {"size": vision["image_size"], "patch": vision["patch_size"], "stretch": family == "owlvit"}
 
@@ -87,17 +87,10 @@ class OwlViT(Detector[Patches]):
     def recipe(self) -> dict[str, Any]:
         return {"model.backbone.trained_layers": self.backbone.trained_layers}
 
-    @property
-    def encoder(self) -> OwlEncoder:
-        return self.backbone
-
-    def load_encoder(self) -> None:
+    def load_pretrained(self) -> None:
         model = owlvit.read(self.pretrained, self.architecture)
         self.backbone.load_state_dict(OwlEncoder(model).state_dict())
         self.box_head.load_state_dict(model.box_head.state_dict())
-
-    def load_class_embeddings(self) -> None:
-        model = owlvit.read(self.pretrained, self.architecture)
         self.queries.data.copy_(owlvit.embed_names(self.prompts, self.templates, self.pretrained, model))
 
     def features(self, images: Tensor) -> Patches:
@@ -113,11 +106,10 @@ class OwlViT(Detector[Patches]):
         best = features.logits.detach().amax(2).argsort(dim=1, descending=True)[:, : self.proposal_count]
         return list(features.boxes.detach().take_along_dim(best[..., None], 1))
 
-    def loss(self, features: Patches, samples: SampleList) -> tuple[dict[str, Tensor], list[Tensor]]:
+    def loss(self, features: Patches, samples: SampleList) -> dict[str, Tensor]:
         with full_precision(features.logits.device):
             own = list(map(self.set_loss, features.logits, features.boxes, samples))
-        losses = {name: torch.stack([image[name] for image in own]).mean() for name in own[0]}
-        return losses, self.propose(features, samples)
+        return {name: torch.stack([image[name] for image in own]).mean() for name in own[0]}
 
     def embed_regions(self, features: Patches, boxes: Sequence[Tensor]) -> Tensor:
         """A region is the patch whose box fits it best. For a proposal, that is the patch that proposed it."""
