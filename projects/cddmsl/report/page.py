@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path, PurePath
@@ -28,31 +27,26 @@ from cddmsl.report.folders import Folder, open_folder, open_folders
 if TYPE_CHECKING:
     from mmengine import Config
 
+    from cddmsl.datasets.pairs import PairDataset
+
 _MOST_DETAILED = 12  # Pairs of a run and a test domain that get curves, class tables and pictures.
 
 
-def write_run_page(cfg: "Config", work_dir: Path, tested: bool = False) -> Path:
-    """Write the page of the training, or with `tested` the test, that has just finished with the derived config `cfg`.
+def write_run_page(
+    cfg: "Config", work_dir: Path, tested: bool = False, training_set: "PairDataset | None" = None
+) -> Path:
+    """Write the page of the training, or with `tested` the test, that has just finished with the config `cfg`.
 
-    Its pictures and captions are also kept in the work folder, where `cddmsl report` finds them.
+    Its pictures are also stored in the work folder, where `cddmsl report` finds them. A training takes the twin pairs
+    from `training_set`, and a test keeps the stored ones.
     """
-    from cddmsl.report.picturing import make_pictures  # Imports torch, which `cddmsl report` does without.
+    from cddmsl.report.picturing import update_pictures  # Imports torch, which `cddmsl report` does without.
 
     places = [place for place in (work_dir, work_dir / results.START) if (place / results.FILE_NAME).exists()]
     scored = load_results(places[:1])
     untested = Run(cfg.get("method") or work_dir.resolve().name, folder=str(work_dir))
     folder = open_folder(scored[0].run.trained if scored else untested, scored)
-    # Pictures that an earlier command made stay, since their files may be gone or be those of another config.
-    kept = folder.pictures
-    lacking = {
-        name: failures
-        for name, failures in folder.failures.items()
-        if any(example.file not in kept.tested for example in failures.best + failures.worst)
-    }
-    folder.pictures = made = make_pictures(cfg, replace(folder, failures=lacking))
-    made.tested = kept.tested | made.tested
-    if not made.pairs or (tested and (kept.pairs or not folder.run.unlabelled)):
-        made.pairs, made.weights = kept.pairs, kept.weights
+    update_pictures(cfg, folder, None if tested else training_set)
     save_struct(folder.path / pictures.FILE_NAME, folder.pictures)
     return _write([folder], [], work_dir / PAGE)
 

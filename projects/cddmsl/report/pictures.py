@@ -26,12 +26,10 @@ class Pictures(msgspec.Struct):
 
     Attributes:
         tested: the best and worst test images by path, as JPEG in base 64, without boxes.
-        weights: identifies the checkpoint that gave the captions.
         notes: why something is absent.
     """
 
     version: Literal[1] = 1
     tested: dict[str, str] = {}
     pairs: list[Pair] = []
-    weights: str = ""
     notes: list[str] = []
