@@ -91,7 +91,7 @@ def test_unlabelled_images_are_the_training_split_and_no_label_is_opened(tmp_pat
     monkeypatch.setattr(type(tmp_path), "open", lambda p, *a, **k: opened.append(p.name) or original(p, *a, **k))
     found = unlabelled_images({"path": tmp_path})
     assert [path.stem.removesuffix("_leftImg8bit") for path in found] == [picture.stem for picture in pictures(2)]
-    assert set(opened) <= {"train.txt", "data.yaml", ".written-by-predict"}
+    assert set(opened) <= {"train.txt", "data.yaml", ".written-by-predict", ".written-by-stylize"}
 
 
 def test_foggy_images_need_no_labels(tmp_path):

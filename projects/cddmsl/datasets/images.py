@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from cddmsl.common.errors import InputError
 from cddmsl.datasets import tiff
-from cddmsl.datasets.ledger import PredictedFiles
+from cddmsl.datasets.ledger import copies_in
 from cddmsl.datasets.pixels import as_bgr, pil_values
 
 pi_heif.register_heif_opener()
@@ -206,20 +207,28 @@ def fold(name: str) -> str:
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     """Each visible folder with its file names. Links are followed, each folder once.
 
-    What `predict` wrote is left out, as `PredictedFiles` describes.
+    Copies that `predict` and `stylize` wrote are left out, as `copies_in` describes.
     """
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be listed ({error.strerror}).")
 
-    seen, predicted = set(), PredictedFiles(folder, lambda name: is_image(name) or is_video(name))
+    seen, root = set(), folder.resolve()
+    copies = cache(lambda out: copies_in(out, root, lambda name: is_image(name) or is_video(name)))
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+        if (real := Path(parent).resolve()) in seen:
             folders.clear()
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        yield Path(parent), predicted.without(Path(real), names)
+        for out in filter(copies, (real, *real.parents)):
+            inside = real.relative_to(out)
+            names = [name for name in names if not _has_size(real / name, copies(out).get(inside / name))]
+        yield Path(parent), names
+
+
+def _has_size(file: Path, sizes: set[int] | None) -> bool:
+    return sizes is not None and file.lstat().st_size in sizes
 
 
 def sift(listed: Iterable[tuple[Path, list[str]]]) -> tuple[list[Path], list[Path]]:

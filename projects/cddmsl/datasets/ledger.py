@@ -1,52 +1,29 @@
-"""Recognising the files that `predict` wrote, so that they are never taken for photos."""
+"""Recognising the files that `predict` and `stylize` wrote, so that they are not taken for photos."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
-LEDGER = ".written-by-predict"  # Lines of JSON: [relative name, size, mtime_ns].
+from cddmsl.common.output_folder import read_ledger
+
+LEDGER = ".written-by-predict"
+TWINS_RECORD = "twins.json"  # Its `mirrors` is the relative path of the folder that the twins were made from.
 
 
-class PredictedFiles:
-    """What to leave out while listing `root`. `is_media` tells the names of pictures and videos.
+def copies_in(out: Path, root: Path, is_media: Callable[[str], bool]) -> dict[Path, set[int]]:
+    """The files of the folder `out` to leave out while listing `root`, with the sizes that each has had.
 
-    Drawn copies are always left out. The rest of an output folder is a data set, which counts unless it lies below
-    `root`, where it would repeat the photos.
+    Drawn copies are always left out. A predicted data set is left out if it lies below `root`, and twins are left
+    out if `root` holds their photos too. Times are not compared, since copying a folder changes them.
     """
-
-    def __init__(self, root: Path, is_media: Callable[[str], bool]) -> None:
-        self._root, self._is_media, self._unwanted_in = root.resolve(), is_media, cache(self._unwanted)
-
-    def without(self, folder: Path, names: list[str]) -> list[str]:
-        """The other names in `folder`, which is a resolved path."""
-        for out in (folder, *folder.parents):
-            if unwanted := self._unwanted_in(out):
-                inside = folder.relative_to(out)
-                names = [name for name in names if not _has_size(folder / name, unwanted.get(inside / name))]
-        return names
-
-    def _unwanted(self, out: Path) -> dict[Path, set[int]]:
-        sizes = _written(out)
-        if self._root in out.parents:
-            return sizes
-        only_drawn = [name for name in sizes if not self._is_media(name.name)] == [Path("detections.json")]
-        media = (name for name in sizes if self._is_media(name.name))
-        return {name: sizes[name] for name in media if only_drawn or name.parts[0] != "images"}
-
-
-def _written(out: Path) -> dict[Path, set[int]]:
-    """The sizes that each file has had. Times are not compared, since copying a folder changes them."""
-    sizes = defaultdict(set)
-    with suppress(OSError):
-        for line in (out / LEDGER).read_text(errors="replace").splitlines():
-            with suppress(ValueError, TypeError):  # A killed job may leave half a line.
-                name, size, _ = json.loads(line)
-                sizes[Path(name)].add(size)
-    return sizes
-
-
-def _has_size(file: Path, sizes: set[int] | None) -> bool:
-    return sizes is not None and file.lstat().st_size in sizes
+    copies = read_ledger(out, "predict")
+    if root not in out.parents:
+        media = {name: versions for name, versions in copies.items() if is_media(name.name)}
+        is_data_set = copies.keys() - media.keys() != {Path("detections.json")}
+        copies = {name: media[name] for name in media if not (is_data_set and name.parts[0] == "images")}
+    elif twins := read_ledger(out, "stylize"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if (out / json.loads((out / TWINS_RECORD).read_bytes())["mirrors"]).resolve().is_relative_to(root):
+                copies |= twins
+    return {name: {size for size, _ in versions} for name, versions in copies.items()}
