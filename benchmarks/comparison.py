@@ -15,14 +15,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mmengine import Config
 
 from cddmsl.common.paths import CONFIGS, written_whole
 from cddmsl.datasets.sets import unlabelled_images
 from cddmsl.evaluation.matches import load_matches
 from cddmsl.evaluation.scores import interval, score
-from cddmsl.experiment.settings import read_config, uses_mapper, uses_teacher
-from cddmsl.teaching.labelling import Teacher, look_at_all
+from cddmsl.experiment.settings import Settings, read_config, resolve_config
+from cddmsl.teaching.labelling import Labeller
 
 SHIFTED = ("paintings", "drawings", "weather", "sandstorm")
 SETS = ("voc", *SHIFTED)
@@ -89,21 +88,23 @@ def mapper(system: System, work: Path) -> Path:
     return file
 
 
-def teacher(cfg: Config, work: Path) -> Path:
+def teacher(settings: Settings, work: Path) -> Path:
     """Its labels are cached here, or the first run that needs them would count their minutes."""
-    labeller = Teacher(file := burn_in(OWLVIT, work), cfg.teacher.tiles, cfg.model.precision)
+    cfg = settings.config
+    labeller = Labeller(file := burn_in(OWLVIT, work), settings.teacher.tiles, cfg.model.precision)
     for spec in cfg.train_dataloader.dataset.taught.values():
-        look_at_all(labeller, unlabelled_images(spec), exif=True)
+        labeller.label_all(unlabelled_images(spec), exif=True)
     return file
 
 
 def run(system: System, seed: int, folder: Path, record: Path) -> None:
     work, cfg = folder.parent, read_config(CONFIGS / f"{system.config}.py")
     options = [f"randomness.seed={seed}", *NOT_SCORED]
-    if uses_mapper(cfg):
+    settings = resolve_config(cfg)
+    if settings.own_mapper:
         options.append(f"model.v2l.checkpoint={mapper(system, work)}")
-    if uses_teacher(cfg):
-        options.append(f"teacher.checkpoint={teacher(cfg, work)}")
+    if settings.teacher:
+        options.append(f"teacher.checkpoint={teacher(settings, work)}")
     start = ["--from-burn-in", burn_in(system.burn_in, work)] if system.burn_in else []
     minutes = cddmsl("train", system.config, folder, "--resume", *start, options=options)
     shared = cfg.train_cfg.burn_in_iters if start else 0

@@ -16,7 +16,7 @@ from transformers import DetrForObjectDetection, DetrImageProcessor
 
 from cddmsl.common.names import ClassList
 from cddmsl.evaluation.metric import DomainMetric
-from cddmsl.experiment.settings import derive, read_config
+from cddmsl.experiment.settings import read_config, resolve_config
 
 NAME = "facebook/detr-resnet-50"
 
@@ -29,7 +29,7 @@ def load() -> tuple[DetrImageProcessor, DetrForObjectDetection]:
 @torch.no_grad()
 def main(config: str) -> None:
     init_default_scope("mmdet")
-    derive(cfg := read_config(config))
+    cfg = resolve_config(read_config(config)).config
     settings = cfg.test_dataloader.dataset
     unresized = [{"type": "LoadImageFromFile"}, {"type": "PackDetInputs"}]
     dataset = DATASETS.build({**settings, "pipeline": unresized, "originals": True})

@@ -21,7 +21,7 @@ from cddmsl.common.errors import InputError
 from cddmsl.common.names import ClassList
 from cddmsl.datasets import sets
 from cddmsl.datasets.records import Record
-from cddmsl.experiment.settings import read_config, teacher_job
+from cddmsl.experiment.settings import read_config, teacher_config
 from cddmsl.planning import hardware, holdout, recipes
 from cddmsl.planning.hardware import Hardware
 from cddmsl.planning.limits import Crowding
@@ -196,7 +196,7 @@ def test_limits_follow_the_fullest_image(tmp_path):
         picture.boxes = [layouts.Box("cell", 3 * x, 3 * y, 3 * x + 2, 3 * y + 2) for x in range(30) for y in range(20)]
     cells = layouts.write_coco(tmp_path / "cells", pictures)
     resnet = init("--detector", "resnet", labelled=cells, out="resnet.py")
-    for owlvit in (init(labelled=cells), teacher_job(resnet)):
+    for owlvit in (init(labelled=cells), teacher_config(resnet)):
         assert owlvit.model.test_cfg.nms_pre > owlvit.model.test_cfg.max_per_img > 600
         assert (owlvit.input_size // 32) ** 2 > 600 * max(owlvit.train_dataloader.dataset.mosaic.grids) ** 2
     testing, training = resnet.model.test_cfg, resnet.model.train_cfg
@@ -239,7 +239,7 @@ def test_the_teachers_config_is_copied():
     cfg = init("--detector", "resnet")
     with Path("night_base/own_owlvit.py").open("a") as file:
         file.write("edited = True\n")
-    assert teacher_job(cfg).edited
+    assert teacher_config(cfg).edited
 
 
 def test_a_single_labelled_image_is_trained_on(tmp_path):

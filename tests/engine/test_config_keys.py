@@ -4,7 +4,7 @@ from mmengine import Config
 import tiny
 from cddmsl.common.errors import InputError
 from cddmsl.experiment.config_keys import check_keys
-from cddmsl.experiment.settings import derive, read_config
+from cddmsl.experiment.settings import read_config, resolve_config
 
 OWL = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
 RESNET = tiny.ROOT / "configs/cddmsl_plus_photo_art_weather.py"
@@ -69,7 +69,7 @@ def test_no_setting_of_a_shipped_config_can_be_misspelt_unnoticed(config):
 )
 def test_a_key_that_this_run_would_ignore_is_refused(config, options, named):
     with pytest.raises(InputError, match=named):
-        derive(read_config(config, options))
+        resolve_config(read_config(config, options))
 
 
 def test_a_config_may_have_variables_but_no_name_that_it_never_reads(tmp_path):

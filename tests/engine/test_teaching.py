@@ -17,10 +17,11 @@ from cddmsl.common.names import ClassList
 from cddmsl.datasets.pairs import PairDataset
 from cddmsl.datasets.records import Record
 from cddmsl.datasets.sampler import Draw
-from cddmsl.experiment.runner import CDDMSLRunner
+from cddmsl.experiment.stages import CDDMSLRunner
 from cddmsl.models.detectors.faster_rcnn.detector import FasterRCNNC4
+from cddmsl.models.tiles import Tiles
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.teaching.labelling import Seen, Teacher, as_record
+from cddmsl.teaching.labelling import Labeller, PseudoLabels
 
 CITY, RESNET, OWL = (
     tiny.ROOT / f"configs/cddmsl_plus_{name}.py"
@@ -96,12 +97,12 @@ def test_the_cache_follows_the_teacher_its_tiles_and_the_picture(data, taught, t
     layouts.write(image := tmp_path / "one.png", first)
 
     def look(checkpoint="burn_in.pth", tiles=TILES):
-        return Teacher(taught / checkpoint, tiles, "fp32").look(image, True)
+        return Labeller(taught / checkpoint, Tiles(**tiles), "fp32").label(image, True)
 
     seen = look()
     assert seen.scores and seen != look("detector.pth") and seen != look(tiles={})
     with monkeypatch.context() as patch:
-        patch.setattr(Predictor, "__call__", None)
+        patch.setattr(Predictor, "batch", None)
         assert look() == seen
     for file in (tmp_path / "cddmsl/teachers").iterdir():
         file.write_text("{")
@@ -186,13 +187,9 @@ def test_taught_images_need_a_teacher_that_knows_every_class(data, taught, tmp_p
 @given(st.lists(st.tuples(st.sampled_from(["car", "Pedestrian", "dog"]), st.floats(0, 1), st.integers(0, 3))))
 def test_a_record_keeps_the_sure_detections_of_known_classes(found):
     boxes = [[n, 0, n + width, 5] for n, (_, _, width) in enumerate(found)]
-    seen = Seen((99, 9), boxes, [score for _, score, _ in found], [name for name, _, _ in found])
-    record = as_record(
-        Path("a.png"),
-        seen,
-        dict(zip(seen.names, map(ClassList(["person", "car"]).index, seen.names), strict=True)),
-        0.3,
-    )
+    names = ["dog", "car", "Pedestrian"]
+    labels = PseudoLabels((99, 9), boxes, [score for _, score, _ in found], [names.index(name) for name, _, _ in found])
+    record = labels.record(Path("a.png"), ClassList(["person", "car"]).match(names), 0.3)
     expected = [
         (n, int(name == "car"))
         for n, (name, score, width) in enumerate(found)

@@ -13,7 +13,7 @@ import layouts
 import tiny
 from cddmsl.common.mirroring import sided_names
 from cddmsl.datasets.sampler import Draw
-from cddmsl.experiment.settings import derive, read_config
+from cddmsl.experiment.settings import read_config, resolve_config
 from cddmsl.models.inference import one_class_each
 
 PLUS = tiny.ROOT / "configs/cddmsl_plus_owlvit_photo_art_weather.py"
@@ -46,7 +46,7 @@ def training_set(config, labelled, **options):
         "train_dataloader.dataset.labelled": {"_delete_": True, **labelled},
         "train_dataloader.dataset.taught": None,
     }
-    derive(cfg := read_config(config, tiny.options(config, **more, **options)))
+    cfg = resolve_config(read_config(config, tiny.options(config, **more, **options))).config
     return cfg, DATASETS.build(cfg.train_dataloader.dataset)
 
 
@@ -56,9 +56,10 @@ def training_set(config, labelled, **options):
 def test_mirroring_follows_the_names_and_the_setting_everywhere(name, setting, mirrored, data, tmp_path):
     labelled = {"own": {"path": str(layouts.write_coco(tmp_path, layouts.pictures(2, [name])))}}
     options = {"model.classes": [name], "model.mirror": setting}
-    cfg, dataset = training_set(PLUS, labelled, **options)
+    _, dataset = training_set(PLUS, labelled, **options)
     flips = [dataset[Draw(0, step, 0)]["data_samples"].get("flip") for step in range(12)]
-    assert any(flips) == cfg.teacher.tiles.mirror == tiny.model(PLUS, **options).tiles.mirror == mirrored
+    teacher = resolve_config(read_config(PLUS, tiny.options(PLUS, **options))).teacher
+    assert any(flips) == teacher.tiles.mirror == tiny.model(PLUS, **options).tiles.mirror == mirrored
 
 
 def test_a_picture_knows_the_classes_that_its_set_does_not_label(data, tmp_path):

@@ -19,7 +19,7 @@ import tiny
 from cddmsl import Predictor
 from cddmsl.common.errors import InputError
 from cddmsl.common.precision import autocast
-from cddmsl.experiment.settings import derive, read_config
+from cddmsl.experiment.settings import read_config, resolve_config
 from cddmsl.models.ops.weight_cache import KeptLinear
 
 CLASSES = ["cat", "traffic light", "car"]
@@ -61,7 +61,7 @@ def test_the_published_model_gives_transformers_boxes_and_scores(data, tmp_path)
 
     everything = {"score_thr": 0, "nms_iou": 1, "nms_pre": 2000, "max_per_img": 2000}
     ours = model(PUBLISHED, **tiny.prefixed("model.test_cfg.", everything), **{"model.tiles": None})
-    derive(cfg := read_config(tiny.OWL_CONFIG))
+    cfg = resolve_config(read_config(tiny.OWL_CONFIG)).config
     packed = Compose(cfg.test_dataloader.dataset.pipeline)({"img_path": str(file)})
     found = ours.test_step({key: [value] for key, value in packed.items()})[0].pred_instances
     size = torch.tensor(picture.size * 2)
@@ -125,7 +125,7 @@ def test_a_description_stands_in_for_the_name(data):
 @pytest.mark.parametrize(("folder", "size", "shape"), [(tiny.OWL, None, (96, 96)), (tiny.OWL_V2, 128, (64, 128))])
 def test_the_square_follows_the_checkpoint_and_input_size(folder, size, shape, data):
     cfg = read_config(tiny.OWL_CONFIG, {"model.pretrained": folder, "input_size": size})
-    derive(cfg)
+    cfg = resolve_config(cfg).config
     packed = Compose(cfg.test_dataloader.dataset.pipeline[1:])({"img": np.zeros((20, 40, 3), np.uint8)})
     assert (packed["data_samples"].img_shape, packed["inputs"].shape[1:]) == (shape, (max(shape),) * 2)
 

@@ -3,17 +3,13 @@
 import copy
 import hashlib
 import json
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from mmdet.registry import MODELS
 from mmengine import Config, dist
-from mmengine.logging import MessageHub, MMLogger, print_log
-from mmengine.registry import init_default_scope
-from mmengine.visualization import Visualizer
+from mmengine.logging import print_log
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -21,19 +17,14 @@ from cddmsl.captioning.captions import LABELS, Captioned, Captions, from_labels,
 from cddmsl.captioning.clipcap import ClipCap
 from cddmsl.captioning.embeddings import embed_images
 from cddmsl.common import checkpoints
-from cddmsl.common.errors import InputError
-from cddmsl.common.names import ClassList
-from cddmsl.common.paths import cache_folder, data_path
-from cddmsl.common.precision import compute_type
+from cddmsl.common.cache import CacheEntry
+from cddmsl.common.paths import data_path, written_whole
 from cddmsl.common.tensors import fingerprint
-from cddmsl.common.terminal import take_over
-from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.sampler import Draw
-from cddmsl.datasets.sets import load_training_sets
-from cddmsl.engine.launch import choose_device
-from cddmsl.engine.runner import StepRunner
+from cddmsl.datasets.sets import ImageSet
+from cddmsl.engine.runner import NestedRunner
 from cddmsl.engine.trial import STEPS_PER_STAGE, TEST_IMAGES
-from cddmsl.experiment import checks
+from cddmsl.models.cddmsl import CDDMSL
 from cddmsl.models.language import mapper_weights
 
 _LENGTH_GROUPS = 4
@@ -58,18 +49,16 @@ class CaptionDataset(Dataset):
         return {"embedding": self.embeddings[row], "caption": text}
 
 
-def provide_mapper(cfg: Config, out: Path) -> None:
-    """Give a run its own mapper: one that any earlier run trained on the same inputs, or else a new one."""
-    trial = bool(cfg.get("trial"))
-    train_mapper(cfg, out, resume=not trial, cache=None if trial else cache_folder() / "mappers")
+def train_mapper(
+    cfg: Config, model: CDDMSL, sets: Mapping[str, ImageSet], out: Path, resume: bool = False, cached: bool = False
+) -> None:
+    """Train a mapper for `model`'s initial encoder, as a resolved detector config says, and save it as `out`.
 
-
-def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | None = None) -> None:
-    """Train the mapper of a derived detector config and save it as `out`, by way of the folder `cache` if given."""
-    if absent := checks.missing_encoder(cfg) + checks.missing_captions(cfg):
-        raise InputError(*absent)
-    init_default_scope("mmdet")
-    train, held_out, absent_images = _captions(cfg)
+    Args:
+        sets: The labelled sets, if the captions are made of their labels.
+        cached: Copy a mapper that an earlier run trained on the same inputs, and keep this one for later runs.
+    """
+    train, held_out, absent_images = _captions(cfg.mapper.captions, sets)
     job = copy.deepcopy(cfg.mapper)
     if cfg.get("trial"):
         train, held_out = (dict(list(part.items())[:TEST_IMAGES]) for part in (train, held_out))
@@ -79,7 +68,9 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
         f"out; {absent_images} left out as absent from the disk.",
         "current",
     )
-    embeddings, encoder = _embeddings(cfg, [*train, *held_out])
+    model.load_pretrained()
+    embeddings = embed_images(model, [*train, *held_out], cfg.train_dataloader.get("num_workers", 0))
+    encoder = fingerprint(model.embedder("A mapper").backbone)
     size = {"embed_dim": embeddings.shape[1], "width": cfg.model.v2l.get("width", 768)}
     precision = cfg.model.get("precision", "auto")
     recipe = {
@@ -88,10 +79,11 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
         "randomness": cfg.randomness,
         "encoder": encoder,
     }
-    inputs = [recipe, str(compute_type(precision, choose_device())), [*train.values()], [*held_out.values()]]
-    cached = cache and cache / f"{_digest(inputs, embeddings)}.pth"
-    if cached and _copied(cached, out):
-        print_log(f"The mapper is a copy of {cached}, which an earlier run trained in the same way.", "current")
+    # The embeddings stand for the pictures, so these may move.
+    inputs = json.dumps([recipe, [*train.values()], [*held_out.values()]], sort_keys=True, default=str)
+    entry = CacheEntry("mappers", inputs, model.compute_type, hashlib.sha256(embeddings.numpy().data).hexdigest())
+    if cached and _copied(entry, out):
+        print_log(f"The mapper is a copy of {entry.path}, which an earlier run trained in the same way.", "current")
         return
 
     settings = {
@@ -106,16 +98,13 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
     }
     runner = MapperRunner.from_cfg(Config(recipe | settings))
     runner.set_dataset(CaptionDataset(train, embeddings[: len(train)]))
-    runner.claim_work_folder()
     runner.train()
     losses = held_out_losses(runner.bare_model, CaptionDataset(held_out, embeddings[len(train) :]))
     if dist.is_main_process():
         meta = {"encoder": encoder, "language_model": runner.bare_model.language_model, **losses}
-        tensors = mapper_weights.published_names(runner.bare_model.mapper)
-        checkpoints.save(out, tensors, meta)
+        checkpoints.save(out, mapper_weights.published_names(runner.bare_model.mapper), meta)
         if cached:
-            with suppress(InputError):  # The cache is optional.
-                checkpoints.save(cached, tensors, meta)
+            entry.store(out.read_bytes())
     dist.barrier()
     runner.logger.info(
         f"Loss on held-out captions: {losses['right_image']:.3f} with the right image, {losses['wrong_image']:.3f} "
@@ -123,37 +112,15 @@ def train_mapper(cfg: Config, out: Path, resume: bool = False, cache: Path | Non
     )
 
 
-def _digest(inputs: list, embeddings: Tensor) -> str:
-    """The embeddings stand for the pictures, so these may move."""
-    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True, default=str).encode())
-    digest.update(embeddings.numpy().data)
-    return digest.hexdigest()
-
-
-def _copied(cached: Path, out: Path) -> bool:
+def _copied(entry: CacheEntry, out: Path) -> bool:
     """Whether the main process had a sound file in its cache, and has copied it."""
-    found = None
-    if dist.is_main_process():
-        with suppress(InputError):
-            found = checkpoints.load(cached)
-    if found:
-        checkpoints.save(out, found["state_dict"], found["meta"])
-    return any(dist.all_gather_object(bool(found)))
+    if content := dist.is_main_process() and entry.load(bytes):
+        with written_whole(out) as partial:
+            partial.write_bytes(content)
+    return any(dist.all_gather_object(bool(content)))
 
 
-class MapperRunner(StepRunner):
-    """Can run inside a detector's run, whose logger, message hub and visualiser stay MMEngine's current ones."""
-
-    def build_logger(self, log_level: int | str = "INFO", *args: Any, **kwargs: Any) -> MMLogger:
-        file = Path(self.log_dir, f"{self.timestamp}.log")
-        return take_over(MMLogger(self.experiment_name, log_file=str(file), log_level=log_level, file_mode="a"))
-
-    def build_message_hub(self, message_hub: dict | None = None) -> MessageHub:
-        return MessageHub(self.experiment_name)
-
-    def build_visualizer(self, visualizer: Any = None) -> Visualizer:
-        return Visualizer(self.experiment_name, vis_backends=[dict(type="LocalVisBackend")], save_dir=self.log_dir)
-
+class MapperRunner(NestedRunner):
     def stage(self) -> tuple[str, range]:
         return "Mapper", range(self.max_iters)
 
@@ -182,19 +149,7 @@ def held_out_losses(model: ClipCap, captions: CaptionDataset) -> dict[str, float
     return losses
 
 
-def _captions(cfg: Config) -> Captions:
-    spec = cfg.mapper.captions
-    if spec.path != LABELS:
-        return read_captions(data_path(spec.path), data_path(spec.images) if spec.get("images") else None)
-    dataset = cfg.train_dataloader.dataset
-    return from_labels(
-        load_training_sets(switched_on(dataset.labelled), ClassList(dataset.classes, dataset.aliases)).values()
-    )
-
-
-def _embeddings(cfg: Config, images: list[Path]) -> tuple[Tensor, str]:
-    """The images through the detector's initial encoder, and that encoder's fingerprint."""
-    model = MODELS.build({**cfg.model, "objectives": None}).to(choose_device()).eval()
-    model.load_pretrained()
-    workers = cfg.train_dataloader.get("num_workers", 0)
-    return embed_images(model, images, workers), fingerprint(model.detector.backbone)
+def _captions(spec: Config, sets: Mapping[str, ImageSet]) -> Captions:
+    if spec.path == LABELS:
+        return from_labels(sets.values())
+    return read_captions(data_path(spec.path), data_path(spec.images) if spec.get("images") else None)

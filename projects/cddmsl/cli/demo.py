@@ -9,6 +9,7 @@ are downloaded once. An interrupted demo goes on where it stopped.
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from cddmsl.cli.options import register
 
@@ -17,16 +18,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("work_dirs/demo"), help="default: %(default)s")
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace, **sizes: Any) -> None:
+    """`sizes` are further arguments of `run_demo`."""
     register()
     from cddmsl.common.terminal import command_line
     from cddmsl.demo.experiment import run_demo
     from cddmsl.demo.scenes import LOOKS
+    from cddmsl.evaluation.results import load_results
+    from cddmsl.report.building import build_tables
+    from cddmsl.report.page import write_page, write_run_page
 
-    scores, checkpoint, picture, page = run_demo(args.out)
+    runs, checkpoint, picture = run_demo(
+        args.out, lambda runner, _: write_run_page(runner.cfg, runner.settings.work_dir), **sizes
+    )
+    results = load_results(runs)
+    page = write_page(results, build_tables(results), args.out)
+    scores = {(result.run.method, result.benchmark.domain): result.mean.value for result in results}
     print(f"\n{'AP50':<12}" + "".join(f"{look:>8}" for look in LOOKS))
-    for method, own in scores.items():
-        print(f"{method:<12}" + "".join(f"{own[look]:>8.1f}" for look in LOOKS))
+    for method in dict.fromkeys(method for method, _ in scores):
+        print(f"{method:<12}" + "".join(f"{scores[method, look]:>8.1f}" for look in LOOKS))
     print(f"\nDetections: {picture}")
     print(f"Next: {command_line('predict', checkpoint, args.out / 'scenes' / 'dusk', '--out', 'results')}")
     print(f"Open the report in a browser: {page.absolute().as_uri()}")

@@ -61,10 +61,11 @@ def start_job(args: argparse.Namespace, folder_suffix: str = "") -> "Config":
 
     from cddmsl.common import terminal
     from cddmsl.engine.launch import start_process_group
+    from cddmsl.experiment.scoring import default_work_dir
     from cddmsl.experiment.settings import read_config
 
     cfg = read_config(args.config, args.cfg_options)
-    cfg.work_dir = args.work_dir or f"{cfg.get('work_dir') or Path('work_dirs', args.config.stem)}{folder_suffix}"
+    cfg.work_dir = args.work_dir or f"{default_work_dir(cfg)}{folder_suffix}"
     cfg.launcher, cfg.resume_command = args.launcher, None
     if "resume" in args and args.launcher == "none":
         cfg.resume_command = terminal.command_line(*args.typed, *["--resume"] * (args.resume not in (True, "auto")))

@@ -9,6 +9,7 @@ cddmsl test my_config.py --test night=night/instances.json   # the untrained det
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from cddmsl.cli.options import add_job_arguments, start_job
@@ -34,12 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
-    from cddmsl.common.checkpoints import FINAL
-    from cddmsl.common.terminal import command_line
-    from cddmsl.experiment import stages as jobs
-    from cddmsl.experiment.checks import absent_domains
+    from cddmsl.datasets import sets
+    from cddmsl.datasets.domains import split_domain
+    from cddmsl.experiment import stages
     from cddmsl.experiment.settings import is_detector
-    from cddmsl.report import summary
+    from cddmsl.report.summary import conclude
 
     if not is_detector(cfg):
         raise InputError(f"{args.config} is no detector's config, so it has nothing to score.")
@@ -49,13 +49,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"There is no test domain {unknown[0]!r}. Choose from {', '.join(domains)}.")
     asked = [*(args.domains or ()), *added]
     cfg.test_dataloader.dataset.domains = {name: domains[name] for name in (asked if args.domains else domains)}
-    if absent := [line for name, lines in absent_domains(cfg).items() if name in asked for line in lines]:
+    if absent := [line for name in asked for line in sets.missing(split_domain(domains[name])[0])]:
         raise InputError(*absent)
     if args.show_dir:
         cfg.default_hooks.visualization.update(draw=True, test_out_dir=args.show_dir)
-    scored = jobs.test(cfg, args.checkpoint)
-    checkpoint = Path(args.checkpoint) if args.checkpoint else None
-    following = summary.predict_command(trained := checkpoint or Path(cfg.work_dir, FINAL))
-    if not trained.exists():
-        following = command_line("train", args.config, "--work-dir", cfg.work_dir)
-    summary.conclude(cfg, scored, following, checkpoint, tested=True)
+    stages.test(cfg, args.checkpoint, partial(conclude, tested=True))

@@ -6,7 +6,7 @@ cddmsl train configs/cddmsl_city_foggy.py --trial   # does it fit, and how long 
 """
 
 import argparse
-from pathlib import Path
+from functools import partial
 
 from cddmsl.cli.options import add_job_arguments, start_job
 
@@ -22,11 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args, "_trial" if args.trial else "")
-    from cddmsl.common.checkpoints import FINAL
     from cddmsl.common.terminal import command_line
-    from cddmsl.experiment import stages as jobs
-    from cddmsl.experiment.settings import is_detector
-    from cddmsl.report import summary
+    from cddmsl.experiment import stages
+    from cddmsl.report.summary import conclude
 
     if args.resume == "auto":
         cfg.resume = "auto"
@@ -36,11 +34,9 @@ def run(args: argparse.Namespace) -> None:
         cfg.from_burn_in = args.from_burn_in
     if args.auto_scale_lr:
         cfg.merge_from_dict({"auto_scale_lr.enable": True})
-    scored = jobs.train(cfg, args.trial)
-    if is_detector(cfg):
-        final = Path(cfg.work_dir, FINAL)
-        following = summary.predict_command(final)
-        if args.trial:
-            whole_run = command_line(*(word for word in args.typed if word != "--trial"))
-            following = whole_run if args.launcher == "none" else "the same command without --trial"
-        summary.conclude(cfg, scored, following, final)
+    following = None
+    if args.trial:
+        cfg.trial = True
+        whole_run = command_line(*(word for word in args.typed if word != "--trial"))
+        following = whole_run if args.launcher == "none" else "the same command without --trial"
+    stages.train(cfg, partial(conclude, next_command=following))

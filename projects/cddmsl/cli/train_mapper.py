@@ -31,13 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = start_job(args)
+    from mmdet.registry import MODELS
     from mmengine import Config, dist
 
     from cddmsl.captioning.captions import LABELS
     from cddmsl.captioning.training import train_mapper
     from cddmsl.common.terminal import command_line
+    from cddmsl.datasets.sets import load_training_sets
+    from cddmsl.engine.launch import choose_device
     from cddmsl.engine.work_folder import lock_folder
-    from cddmsl.experiment.settings import derive, own_mapper
+    from cddmsl.experiment import checks
+    from cddmsl.experiment.settings import resolve_config
 
     if not (cfg.get("mapper") and cfg.model.get("v2l")):
         raise InputError(f"{args.config} uses no mapper. Give a config with `mapper` and `model.v2l`.")
@@ -51,14 +55,17 @@ def run(args: argparse.Namespace) -> None:
         cfg.mapper.captions.images = str(args.images.absolute())
     if args.iters:
         cfg.mapper.train_cfg.max_iters = args.iters
-    out = (args.out or own_mapper(cfg)).absolute()
+    settings = resolve_config(cfg)
+    out = (args.out or settings.work_dir / "mapper.pth").absolute()
     if not out.suffix:
         raise InputError(f"--out names a file, such as {out / 'mapper.pth'}.")
-    found_by_training = out == own_mapper(cfg) and not cfg.model.v2l.get("checkpoint")
-    derive(cfg)
-    with lock_folder(cfg.work_dir) if out == own_mapper(cfg) else nullcontext():
+    if absent := checks.missing_encoder(settings) + checks.missing_captions(settings):
+        raise InputError(*absent)
+    with lock_folder(cfg.work_dir) if out == settings.own_mapper else nullcontext():
         if out.exists():
             raise InputError(f"{out} exists, and a run may depend on it. Remove it, or choose another --out.")
-        train_mapper(cfg, out, args.resume)
-    if dist.is_main_process() and not found_by_training:
+        model = MODELS.build({**settings.config.model, "objectives": None}).to(choose_device())
+        sets = load_training_sets(settings.labelled, settings.classes) if cfg.mapper.captions.path == LABELS else {}
+        train_mapper(settings.config, model, sets, out, args.resume)
+    if dist.is_main_process() and out != settings.own_mapper:
         print(f"Next: {command_line('train', args.config, '--cfg-options', f'model.v2l.checkpoint={out}')}")

@@ -17,21 +17,22 @@ _REDRAW_SECONDS, _LINE_SECONDS = 0.2, 10
 
 
 class ProgressBar(ExitStack):
-    """Shows until it is closed. A bar that opens while another shows stands below it, and then makes way again.
+    """Shows until it is closed. A bar that opens while another shows stands below it.
 
     Args:
         total: May be an estimate.
         lines: Print into a pipe too. Training's own log does that already.
+        transient: Leave nothing on the screen.
     """
 
-    def __init__(self, title: str, total: int, done: int = 0, lines: bool = True) -> None:
+    def __init__(self, title: str, total: int, done: int = 0, lines: bool = True, transient: bool = False) -> None:
         super().__init__()
         self.title, self.total, self.done = title, total, done
         self._first, self._lines = done, lines and is_main_process()
         self._started = self._shown = time.monotonic()
         columns = "{task.description:<11}", BarColumn(24), MofNCompleteColumn(), "{task.fields[note]}"
         # No thread redraws the bar, because loader workers are forked meanwhile.
-        self._bar = Progress(*columns, auto_refresh=False, disable=not is_watched())
+        self._bar = Progress(*columns, auto_refresh=False, transient=transient, disable=not is_watched())
         self._task = self._bar.add_task(title, total=total, completed=done, note="")
         if is_watched():
             self.enter_context(self._bar)

@@ -18,7 +18,7 @@ from cddmsl.datasets.loading import as_loaded
 from cddmsl.datasets.mosaic import Mosaic
 from cddmsl.datasets.records import Kind, Record
 from cddmsl.datasets.sampler import Draw
-from cddmsl.datasets.sets import load_training_sets
+from cddmsl.datasets.sets import ImageSet, load_training_sets
 from cddmsl.datasets.taught import TAUGHT_SHARE, TaughtImages
 from cddmsl.datasets.twins import Picture, Twins
 from cddmsl.datasets.unlabelled import UnlabelledPairs
@@ -64,6 +64,7 @@ class PairDataset(Dataset):
         mosaic: The settings of `Mosaic`.
         pipeline: The transforms after loading, up to `PackDetInputs`.
         classes: From the model, as are `aliases`. The runner fills in both, and `joint_from`.
+        sets: The labelled sets, if another job has read them already.
     """
 
     def __init__(
@@ -78,13 +79,14 @@ class PairDataset(Dataset):
         taught_share: float = TAUGHT_SHARE,
         mosaic: Mapping | None = None,
         joint_from: int = 0,
+        sets: Mapping[str, ImageSet] | None = None,
     ) -> None:
         if not switched_on(labelled):
             raise InputError("train_dataloader.dataset.labelled names no set. Add one, as `name=dict(path=...)`.")
         self.metainfo = {"classes": tuple(classes)}
         self.pipeline, self.joint_from, self.taught_share = Compose(pipeline), joint_from, taught_share
         self.mosaic = Mosaic(**mosaic) if mosaic else None
-        self.sets = load_training_sets(switched_on(labelled), ClassList(classes, aliases))
+        self.sets = sets or load_training_sets(switched_on(labelled), ClassList(classes, aliases))
         self._items: list[Picture] = []
         for image_set in self.sets.values():
             print_log(image_set.summary(), "current")

@@ -12,14 +12,11 @@ from cddmsl.common.paths import CONFIGS
 from cddmsl.datasets.images import decode, list_images
 from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
 from cddmsl.engine.work_folder import lock_folder
-from cddmsl.evaluation.results import load_results
 from cddmsl.evaluation.storing import PAGE
-from cddmsl.experiment import stages as jobs
+from cddmsl.experiment import stages
 from cddmsl.experiment.settings import read_config
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.predictor import Predictor
-from cddmsl.report.building import build_tables
-from cddmsl.report.page import write_page, write_run_page
 
 SOURCE, PLUS, ORACLE = "Source only", "CDDMSL+", "Oracle"
 _FOLDERS = {SOURCE: "source_only", PLUS: "cddmsl_plus", ORACLE: "oracle"}
@@ -29,24 +26,29 @@ _DATASET = "train_dataloader.dataset"
 
 
 class Demo(NamedTuple):
-    scores: dict[str, dict[str, float]]  # AP50 by method and look.
+    runs: list[Path]
     checkpoint: Path
     picture: Path
-    page: Path
 
 
 def run_demo(
-    out: Path, train_scenes: int = 240, test_scenes: int = 40, options: Mapping[str, Any] | None = None
+    out: Path,
+    report: stages.Report,
+    train_scenes: int = 240,
+    test_scenes: int = 40,
+    options: Mapping[str, Any] | None = None,
 ) -> Demo:
-    """`options` override the demo's config."""
+    """`report` ends each of the three runs, and `options` override the demo's config."""
     present = [out / name for name in ("scenes", _SHEET, PAGE) if (out / name).exists()]
     if present and not (out / "scenes" / "labelled" / "images").is_dir():
         raise InputError(f"{present[0]} is not from `cddmsl demo`, and would be replaced. Choose another --out.")
     with lock_folder(out):
-        return _run(out, train_scenes, test_scenes, options)
+        return _run(out, report, train_scenes, test_scenes, options)
 
 
-def _run(out: Path, train_scenes: int, test_scenes: int, options: Mapping[str, Any] | None) -> Demo:
+def _run(
+    out: Path, report: stages.Report, train_scenes: int, test_scenes: int, options: Mapping[str, Any] | None
+) -> Demo:
     data = out.absolute() / "scenes"
     shared = {f"{_DATASET}.labelled.clear.path": write_scenes(data / "labelled", "clear", train_scenes, seed=0)}
     hazy = write_scenes(data / "unlabelled", "hazy", max(train_scenes // 2, 1), seed=1)
@@ -62,17 +64,14 @@ def _run(out: Path, train_scenes: int, test_scenes: int, options: Mapping[str, A
         },
         ORACLE: {f"{_DATASET}.labelled.hazy.path": hazy},
     }
-    scores = {}
     for number, (method, folder) in enumerate(folders.items(), 1):
         print(f"\nRun {number} of {len(folders)}: {method}", flush=True)
         settings = {**shared, **own[method], "method": method, "work_dir": str(folder), **(options or {})}
-        scored = jobs.train(cfg := read_config(CONFIGS / "_base_" / "demo.py", settings))
-        scores[method] = {look: scored.scores[f"{look}/AP50"] for look in LOOKS}
-        write_run_page(cfg, folder)
+        stages.train(read_config(CONFIGS / "_base_" / "demo.py", settings), report)
 
-    results, checkpoint = load_results(list(folders.values())), folders[PLUS] / FINAL
-    _picture(checkpoint, data).save(picture := out / _SHEET, quality=90)
-    return Demo(scores, checkpoint, picture, write_page(results, build_tables(results), out))
+    checkpoint = folders[PLUS] / FINAL
+    _picture(checkpoint, data).save(out / _SHEET, quality=90)
+    return Demo(list(folders.values()), checkpoint, out / _SHEET)
 
 
 def _picture(checkpoint: Path, data: Path) -> Image.Image:

@@ -20,7 +20,6 @@ from cddmsl.datasets.sampler import StepBatchSampler
 from cddmsl.engine.launch import exit_together
 from cddmsl.engine.signals import deferred_stop, ignore_stops
 from cddmsl.engine.work_folder import how_to_resume
-from cddmsl.models.passes import train_in_passes
 
 _MOST_SKIPPED = 20  # fp16 needs up to ten skips to find its loss scale.
 
@@ -53,7 +52,7 @@ class StepLoop(BaseLoop):
         counts = {"max_iters": max_iters, "images_per_pass": images_per_pass, "val_interval": val_interval}
         if bad := [key for key, count in counts.items() if count is not None and count < 1]:
             raise InputError(f"train_cfg.{bad[0]} is {counts[bad[0]]}. Give 1 or more.")
-        if images_per_pass and not hasattr(runner.bare_model, "terms"):
+        if images_per_pass and not hasattr(runner, "train_in_passes"):
             raise InputError("train_cfg.images_per_pass is for detectors. Lower the job's batch_size instead.")
         if stock := dataloader.keys() & {"sampler", "batch_sampler", "shuffle", "drop_last", "collate_fn"}:
             raise InputError(f"Remove train_dataloader.{min(stock)}. The batches follow from randomness.seed.")
@@ -83,7 +82,7 @@ class StepLoop(BaseLoop):
         runner = self.runner
         self.sampler.seed = runner.seed
         runner.call_hook("before_train")
-        # To hooks a stage is an epoch. Each has its own loader workers, which so see what a hook did to the data set.
+        # Each stage runs as one MMEngine epoch, so the loader's workers restart and see a hook's changes to the data.
         for stop in (self.burn_in_iters, self.max_iters):
             if self.iter < stop and not self.stop_training:
                 self.sampler.span = range(self.iter, stop)
@@ -148,7 +147,7 @@ class StepLoop(BaseLoop):
         at_once = min(self.images_per_pass or self.share, self.share)
         try:
             if at_once < self.share:
-                return train_in_passes(model, batch, optimiser, at_once)
+                return self.runner.train_in_passes(model, batch, optimiser, at_once)
             return model.train_step(batch, optim_wrapper=optimiser)
         except RuntimeError as error:
             if not is_out_of_memory(error):

@@ -1,7 +1,7 @@
 """What every job of this project needs from MMEngine's runner: any device, safe checkpoints, exact resuming."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import torch
 from mmengine import dist
-from mmengine.logging import MMLogger
+from mmengine.logging import MessageHub, MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
@@ -39,13 +39,14 @@ class StepRunner(Runner):
     def __init__(self, *args: Any, cfg: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         self.progress = ProgressHook()
         self.to_resume: list[Path] = []  # See `claim_folder`.
-        self._lock = ExitStack()  # Held from `claim_work_folder` to the end of `train`.
+        self._claimed = False
         # Loggers and visualisers are kept by name, which must tell apart two runs that start within a second.
         name = f"{experiment_name or 'cddmsl'}_{uuid4().hex[:6]}"
         super().__init__(*args, cfg=VerbatimConfig.of(cfg), experiment_name=name, **kwargs)
 
     def train(self) -> nn.Module:
-        with self._lock, closing(self.progress):
+        with lock_folder(self.work_dir), closing(self.progress):
+            self.claim_work_folder()
             model = super().train()
         swap_average(self)
         return model
@@ -114,6 +115,7 @@ class StepRunner(Runner):
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
         built, model = super().build_optim_wrapper(optim_wrapper), self.bare_model
+        built.message_hub = self.message_hub  # Not MMEngine's current one, which may be an outer job's.
         if model.compute_type == torch.float16:
             built.scale_losses(next(model.parameters()).device)
         device, precision = next(model.parameters()).device.type, str(model.compute_type).removeprefix("torch.")
@@ -156,12 +158,10 @@ class StepRunner(Runner):
         return "Lower the job's train_dataloader.batch_size, or use more GPUs."
 
     def claim_work_folder(self) -> None:
-        """To be called before `train`."""
-        with ExitStack() as lock:
-            lock.enter_context(lock_folder(self.work_dir))
-            self.to_resume = claim_folder(Path(self.work_dir), self.exports, self.cfg)
+        """Find the checkpoints to resume from, or refuse the folder. The caller holds its lock."""
+        if not self._claimed:
+            self.to_resume, self._claimed = claim_folder(Path(self.work_dir), self.exports, self.cfg), True
             self._copy_config()
-            self._lock = lock.pop_all()
 
     def load_or_resume(self) -> None:
         if self._has_loaded:
@@ -196,7 +196,7 @@ class StepRunner(Runner):
         if changes := [
             f"{key} is {value!r}, but {path} was trained with {meta['recipe'].get(key)!r}. Restore it, or start anew."
             for key, value in checkpoints.plain(self.recipe()).items()
-            if value != meta["recipe"].get(key)
+            if _in_effect(value) != _in_effect(meta["recipe"].get(key))
         ]:
             raise InputError(*changes)
         self._resume = True  # `EMAHook` restores its average only then.
@@ -207,3 +207,26 @@ class StepRunner(Runner):
             scheduler.load_state_dict(state)
         self.train_loop.iter, self._seed, self._has_loaded = meta["iter"], meta["seed"], True
         self.logger.info(f"Resumed after step {self.iter}.")
+
+
+class NestedRunner(StepRunner):
+    """Can run inside another job, whose logger, message hub and visualiser stay MMEngine's current ones."""
+
+    def build_logger(self, log_level: int | str = "INFO", *args: Any, **kwargs: Any) -> MMLogger:
+        file = Path(self.log_dir, f"{self.timestamp}.log")
+        return terminal.take_over(
+            MMLogger(self.experiment_name, log_file=str(file), log_level=log_level, file_mode="a")
+        )
+
+    def build_message_hub(self, message_hub: dict | None = None) -> MessageHub:
+        return MessageHub(self.experiment_name)
+
+    def build_visualizer(self, visualizer: Any = None) -> Visualizer:
+        return Visualizer(self.experiment_name, vis_backends=[dict(type="LocalVisBackend")], save_dir=self.log_dir)
+
+
+def _in_effect(setting: Any) -> Any:
+    """An entry that is switched off with None equals one that is absent."""
+    if isinstance(setting, Mapping):
+        return {key: _in_effect(value) for key, value in setting.items() if value is not None} or None
+    return setting

@@ -10,13 +10,11 @@ from mmengine import Config, dist
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from cddmsl.experiment.settings import uses_teacher
-
 STEPS_PER_STAGE = 2
 TEST_IMAGES = 2
 
 
-def shorten(cfg: Config) -> None:
+def shorten(cfg: Config, note: str = "") -> None:
     """Turn a config into its trial. The process group has to be running."""
     schedule, loader = cfg.train_cfg, cfg.train_dataloader
     burn_in = schedule.get("burn_in_iters", 0)
@@ -29,9 +27,9 @@ def shorten(cfg: Config) -> None:
     for name in ("val_dataloader", "test_dataloader"):
         if cfg.get(name):
             cfg[name].dataset.limit = TEST_IMAGES
-    cfg.trial = True
     cfg.default_hooks.logger.interval = 1
-    cfg.default_hooks.trial = dict(type="TrialHook", stages=stages, batch_ratio=full_batch / loader.batch_size)
+    hook = dict(type="TrialHook", stages=stages, batch_ratio=full_batch / loader.batch_size, note=note)
+    cfg.default_hooks.setdefault("trial", hook)  # A trial's copy of its config has the whole run's figures there.
 
 
 @HOOKS.register_module()
@@ -41,15 +39,16 @@ class TrialHook(Hook):
     Args:
         stages: The steps of burn-in and of the joint stage in the whole run, by name.
         batch_ratio: The whole run's batch over the trial's.
+        note: What the duration leaves out.
     """
 
-    def __init__(self, stages: dict[str, int], batch_ratio: float) -> None:
-        self.stages, self.batch_ratio = stages, batch_ratio
+    def __init__(self, stages: dict[str, int], batch_ratio: float, note: str = "") -> None:
+        self.stages, self.batch_ratio, self.note = stages, batch_ratio, note
         self.measured: dict[str, tuple[float, float | None]] = {}
 
     def before_train(self, runner: Runner) -> None:
         if torch.cuda.is_available():
-            torch.cuda.reset_peak_memory_stats()  # A teacher's job may have come first.
+            torch.cuda.reset_peak_memory_stats()  # Another job may have come first.
         self.start = time.perf_counter()
 
     def after_train_iter(
@@ -69,9 +68,7 @@ class TrialHook(Hook):
         lines.append(
             f"Expected duration of {sum(self.stages.values()):,} full steps: {timedelta(seconds=round(total))}"
         )
-        if uses_teacher(runner.cfg):
-            lines.append("The teacher's training and labelling come on top.")
-        runner.logger.info("\n  ".join(lines))
+        runner.logger.info("\n  ".join([*lines, self.note]).rstrip())
 
 
 def _peak_bytes() -> float | None:

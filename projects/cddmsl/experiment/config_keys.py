@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from cddmsl.common.errors import InputError
 from cddmsl.datasets.mosaic import Mosaic
+from cddmsl.datasets.pairs import switched_on
 from cddmsl.datasets.unlabelled import UnlabelledPairs
 from cddmsl.models.settings import DEFAULT_DETECTOR
 from cddmsl.models.tiles import Tiles
@@ -55,6 +56,8 @@ _SECTIONS: dict[str, tuple] = {
     r"OwlViT\.test_cfg": ("score_thr", "nms_pre", "nms_iou", "max_per_img"),
     r"(mapper\.)?optim_wrapper\.paramwise_cfg\.custom_keys\.[^.]+": ("lr_mult", "decay_mult"),
 }
+# MMDetection's configs set these, with values that ask for nothing.
+_WITHOUT_EFFECT = {"allowed_border": -1, "pos_weight": -1, "debug": False}
 # Each entry of these needs a `type`, so one without is a misspelt name.
 _NAMED_PARTS = r"default_hooks|model\.objectives|train_dataloader\.dataset\.twins"
 # Their keys are the user's names, or are checked where they are read.
@@ -73,6 +76,29 @@ def check_keys(cfg: Config) -> None:
         problems += _problems(cfg[key], key, key)
     if problems:
         raise InputError(*sorted(problems))
+
+
+def refuse_unused(cfg: Config) -> None:
+    """Valid keys that this run would ignore. With `objectives=None`, leaving their data unused is what was asked."""
+    dataset, teacher = (cfg.get("train_dataloader") or {}).get("dataset", {}), cfg.get("teacher") or {}
+    problems = []
+    if not switched_on(cfg.model.get("objectives")) and (teacher or "objectives" not in cfg.model):
+        problems += [
+            f"train_dataloader.dataset.{key} is read only by model.objectives, and this config has none. "
+            "For images that the teacher labels, use train_dataloader.dataset.taught."
+            for key in ("twins", "unlabelled")
+            if switched_on(dataset.get(key))
+        ]
+    if teacher.get("options") and not teacher.get("config"):
+        problems.append("teacher.options changes the config that teacher.config names. Set that, or remove them.")
+    pipeline = (cfg.get("test_dataloader") or {}).get("dataset", {}).get("pipeline", ())
+    if cfg.get("input_size") is not None and all(step["type"] != "FitSquare" for step in pipeline):
+        problems.append(
+            "input_size is read only by OWL-ViT's FitSquare step. For this detector, set "
+            "train_dataloader.dataset.pipeline.0.scales and test_dataloader.dataset.pipeline.1.scale."
+        )
+    if problems:
+        raise InputError(*problems)
 
 
 def _problems(value: Any, path: str, in_part: str) -> Iterator[str]:
@@ -102,7 +128,7 @@ def _problems(value: Any, path: str, in_part: str) -> Iterator[str]:
             readers = ()
     valid = {key for reader in readers for key in ([reader] if isinstance(reader, str) else _arguments(reader))}
     for key, item in value.items():
-        if valid and key not in valid:
+        if valid and key not in valid and _WITHOUT_EFFECT.get(key, ...) != item:
             yield _unknown(f"{path}.", key, valid)
         elif re.fullmatch(_NAMED_PARTS, path) and item and not (isinstance(item, Mapping) and "type" in item):
             yield f"{path}.{key} has no `type`.{_hint(key, value.keys() - {key})}"

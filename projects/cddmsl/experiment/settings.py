@@ -1,23 +1,62 @@
-"""Reading a config, and the values that follow from it."""
+"""From a config file to the settings of an experiment, which are resolved once and then never change."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config, ConfigDict
+from mmengine import Config
 
 from cddmsl.common import checkpoints
 from cddmsl.common.errors import InputError
 from cddmsl.common.mirroring import may_mirror
+from cddmsl.common.names import ClassList
 from cddmsl.common.paths import CONFIGS
 from cddmsl.datasets import sets
 from cddmsl.datasets.domains import split_domain
-from cddmsl.datasets.pairs import switched_on
-from cddmsl.experiment.config_keys import check_keys
+from cddmsl.datasets.pairs import DOMAIN_KEYS, switched_on
+from cddmsl.engine import trial
+from cddmsl.experiment.config_keys import check_keys, refuse_unused
 from cddmsl.models.settings import class_names, detector_class, fit_input
+from cddmsl.teaching.settings import TeacherSettings
 
-_LARGEST_INPUT = 2048  # Attention grows with its fourth power. Tiles are the cheaper way to small objects.
+
+@dataclass(frozen=True)
+class Settings:
+    """Attributes:
+    given: The config as the user gave it.
+    config: The same with every derived value, from which MMEngine builds the model, the data and the hooks.
+    labelled: The specs of the labelled sets, by name.
+    unlabelled: The names of the unlabelled domains that training uses.
+    absent_domains: For each test domain that is not on the disk, what is missing.
+    own_mapper: Where the run keeps its mapper, if the config names none.
+    """
+
+    given: Config
+    config: Config
+    method: str
+    work_dir: Path
+    trial: bool
+    resume: bool
+    score_start: bool
+    from_burn_in: Path | None
+    classes: ClassList
+    labelled: Mapping[str, Mapping]
+    unlabelled: tuple[str, ...]
+    absent_domains: Mapping[str, list[str]]
+    own_mapper: Path | None
+    teacher: TeacherSettings | None
+
+    @cached_property
+    def teacher_job(self) -> "Settings | None":
+        """The training of a teacher that is another detector. It is resolved late, since a test does without it."""
+        if not (self.teacher and self.teacher.work_dir):
+            return None
+        job = teacher_config(self.given)
+        job.merge_from_dict({"work_dir": str(self.teacher.work_dir), "resume": "auto", "score_start": False})
+        return resolve_config(job)
 
 
 def read_config(path: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -35,73 +74,77 @@ def is_detector(cfg: Config) -> bool:
     return cfg.get("runner_type") == "CDDMSLRunner"
 
 
-def derive(cfg: Config) -> None:
-    """Hand the model's classes and the stage lengths to the parts that need them, after every override."""
-    check_keys(cfg)
-    _refuse_unused(cfg)
-    names = {"classes": list(class_names(cfg.model.get("classes"))), "aliases": cfg.model.get("aliases")}
+def resolve_config(given: Config) -> Settings:
+    """Check the keys of a detector's config, and derive all that follows from them. `given` stays as it is."""
+    check_keys(given)
+    refuse_unused(given)
+    cfg = copy.deepcopy(given)
+    classes = ClassList(class_names(cfg.model.get("classes")), cfg.model.get("aliases"))
+    work_dir, is_trial = Path(cfg.get("work_dir") or ""), bool(cfg.get("trial"))
+    if is_trial:
+        taught = switched_on(cfg.train_dataloader.dataset.get("taught"))
+        trial.shorten(cfg, "The teacher's training and labelling come on top." if taught else "")
+    _resolve_inputs(cfg, classes)
+    training = _resolve_training(cfg) if cfg.get("train_dataloader") else {}
+    if "validation" in cfg and training:
+        _resolve_validation(cfg)
+
+    own_mapper = None
+    if cfg.model.get("v2l") and switched_on(cfg.model.get("objectives")):
+        path = (work_dir / ("mapper_trial.pth" if is_trial else "mapper.pth")).absolute()
+        if cfg.model.v2l.get("checkpoint") in (None, str(path)):
+            own_mapper, cfg.model.v2l.checkpoint = path, str(path)
+
+    domains = switched_on(cfg.test_dataloader.dataset.domains) if cfg.get("test_dataloader") else {}
+    missing = {name: sets.missing(split_domain(spec)[0]) for name, spec in domains.items()}
+    return Settings(
+        given=given,
+        config=cfg,
+        method=cfg.get("method") or Path(cfg.filename or "run").stem,
+        work_dir=work_dir,
+        trial=is_trial,
+        resume=bool(cfg.get("resume")),
+        score_start=cfg.get("score_start", True),
+        from_burn_in=Path(cfg.from_burn_in) if cfg.get("from_burn_in") else None,
+        classes=classes,
+        labelled=switched_on(training.get("labelled")),
+        unlabelled=tuple({name: None for key in DOMAIN_KEYS for name in switched_on(training.get(key))}),
+        absent_domains={name: lines for name, lines in missing.items() if lines},
+        own_mapper=own_mapper,
+        teacher=TeacherSettings.of(cfg) if training.get("taught") else None,
+    )
+
+
+def _resolve_inputs(cfg: Config, classes: ClassList) -> None:
+    """Fit the data sets to the model: its classes, its input format, its tiles, and whether it may be mirrored."""
+    stored = checkpoints.peek(cfg.load_from).get("model", {}) if cfg.get("load_from") else {}
+    # A checkpoint stores these settings, so that testing needs no pretrained file.
+    cfg.model.update(detector_class(cfg.model).pretrained_settings({**stored, **cfg.model}))
     datasets = {part: cfg[key].dataset for part in ("train", "val", "test") if cfg.get(key := f"{part}_dataloader")}
+    fit_input(cfg.model, datasets.values(), cfg.get("input_size"))
     for part, dataset in datasets.items():
-        dataset.update(names)
+        dataset.update(classes=list(classes.names), aliases=cfg.model.get("aliases"))
         if part != "train" and (cfg.model.get("tiles") or {}).get("most"):
             dataset.originals = True
-    stored = checkpoints.peek(cfg.load_from).get("model", {}) if cfg.get("load_from") else {}
-    cfg.model.update(
-        detector_class(cfg.model).pretrained_settings({**stored, **cfg.model})
-    )  # Testing needs no pretrained file.
-    fit_input(cfg.model, datasets.values(), cfg.get("input_size"))
-    if not may_mirror(names["classes"], cfg.model.get("mirror")):
-        _remove_mirroring(cfg, datasets.values())
-    if cfg.get("train_dataloader"):
-        burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
-        if not 0 <= burn_in <= total:
-            raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
-        dataset = datasets["train"]
-        dataset.joint_from = burn_in
-        if not switched_on(cfg.model.get("objectives")):
-            dataset.update(twins=None, unlabelled=None)
-        if "taught" in dataset:
-            dataset.taught = switched_on(dataset.taught) if burn_in < total else {}
-        if "validation" in cfg:
-            _derive_validation(cfg)
-    if cfg.get("work_dir"):
-        if isinstance(cfg.get("test_evaluator"), Mapping):
-            cfg.test_evaluator.out_dir = cfg.work_dir
-        if uses_own_mapper(cfg) and own_mapper(cfg).exists():
-            cfg.model.v2l.checkpoint = str(own_mapper(cfg))
+        if not may_mirror(classes.names, cfg.model.get("mirror")):
+            dataset.pipeline = [step for step in dataset.pipeline if not step["type"].endswith("RandomFlip")]
 
 
-def _refuse_unused(cfg: Config) -> None:
-    """Valid keys that this run would ignore. Who switches the objectives off with None expects their data to rest."""
-    dataset, teacher = (cfg.get("train_dataloader") or {}).get("dataset", {}), cfg.get("teacher") or {}
-    problems = []
-    if not switched_on(cfg.model.get("objectives")) and (teacher or "objectives" not in cfg.model):
-        problems += [
-            f"train_dataloader.dataset.{key} is read only by model.objectives, and this config has none. "
-            "For images that the teacher labels, use train_dataloader.dataset.taught."
-            for key in ("twins", "unlabelled")
-            if switched_on(dataset.get(key))
-        ]
-    if teacher.get("options") and not teacher.get("config"):
-        problems.append("teacher.options changes the config that teacher.config names. Set that, or remove them.")
-    pipeline = (cfg.get("test_dataloader") or {}).get("dataset", {}).get("pipeline", ())
-    if cfg.get("input_size") is not None and all(step["type"] != "FitSquare" for step in pipeline):
-        problems.append(
-            "input_size is read only by OWL-ViT's FitSquare step. For this detector, set "
-            "train_dataloader.dataset.pipeline.0.scales and test_dataloader.dataset.pipeline.1.scale."
-        )
-    if problems:
-        raise InputError(*problems)
+def _resolve_training(cfg: Config) -> Mapping:
+    """Tell the training set when the joint stage begins, and take from it what no stage reads. Returns its config."""
+    burn_in, total = cfg.train_cfg.get("burn_in_iters", 0), cfg.train_cfg.max_iters
+    if not 0 <= burn_in <= total:
+        raise InputError(f"train_cfg.burn_in_iters ({burn_in}) must lie between 0 and max_iters ({total}).")
+    dataset = cfg.train_dataloader.dataset
+    dataset.joint_from = burn_in
+    if not switched_on(cfg.model.get("objectives")):
+        dataset.update(twins=None, unlabelled=None)
+    if "taught" in dataset:
+        dataset.taught = switched_on(dataset.taught) if burn_in < total else {}
+    return dataset
 
 
-def _remove_mirroring(cfg: Config, datasets: Iterable[ConfigDict]) -> None:
-    for dataset in datasets:
-        dataset.pipeline = [step for step in dataset.pipeline if not step["type"].endswith("RandomFlip")]
-    if (cfg.get("teacher") or {}).get("tiles"):
-        cfg.teacher.tiles.mirror = False
-
-
-def _derive_validation(cfg: Config) -> None:
+def _resolve_validation(cfg: Config) -> None:
     """Only the held-out part of a labelled set validates, so no target domain can choose the best checkpoint."""
     labelled = switched_on(cfg.train_dataloader.dataset.labelled)
     held_out = {name: spec for name, spec in switched_on(cfg.validation).items() if name in labelled}
@@ -115,45 +158,19 @@ def _derive_validation(cfg: Config) -> None:
         cfg.val_evaluator, cfg.val_cfg = dict(type="DomainMetric", resamples=0), dict(type="ValLoop")
 
 
-def uses_teacher(cfg: Config) -> bool:
-    return bool(cfg.get("teacher") and cfg.get("train_dataloader") and cfg.train_dataloader.dataset.get("taught"))
-
-
-def trains_teacher(cfg: Config) -> bool:
-    """Whether the teacher is another detector, which a job of its own trains first."""
-    return uses_teacher(cfg) and bool(cfg.teacher.get("config")) and not cfg.teacher.get("checkpoint")
-
-
-def teacher_folder(cfg: Config) -> Path:
-    return Path(cfg.work_dir, "teacher_trial" if cfg.get("trial") else "teacher").absolute()
-
-
-def teacher_job(cfg: Config) -> Config:
-    """The config of the teacher's training: a burn-in on this run's labelled sets."""
-    job = read_config(CONFIGS / cfg.teacher.config)
+def teacher_config(student: Config) -> Config:
+    """The config that `teacher.config` names, as a burn-in on the student's labelled sets."""
+    job = read_config(CONFIGS / student.teacher.config)
     for own, wanted, keys in (
-        (job, cfg, ("launcher", "randomness", "resume_command", "log_level")),
-        (job.model, cfg.model, ("classes", "aliases", "descriptions", "precision", "mirror")),
-        (job.model.backbone, cfg.model.backbone, ("with_cp",)),
-        (job.train_cfg, cfg.train_cfg, ("images_per_pass",)),
-        (job.train_dataloader, cfg.train_dataloader, ("batch_size", "num_workers")),
-        (job.train_dataloader.dataset, cfg.train_dataloader.dataset, ("labelled",)),
+        (job, student, ("launcher", "randomness", "resume_command", "log_level", "trial")),
+        (job.model, student.model, ("classes", "aliases", "descriptions", "precision", "mirror")),
+        (job.model.get("backbone", {}), student.model.get("backbone", {}), ("with_cp",)),
+        (job.train_cfg, student.train_cfg, ("images_per_pass",)),
+        (job.train_dataloader, student.train_dataloader, ("batch_size", "num_workers")),
+        (job.train_dataloader.dataset, student.train_dataloader.dataset, ("labelled",)),
     ):
         for key in keys & wanted.keys():
             own[key] = wanted[key]
-    job.merge_from_dict(cfg.teacher.get("options") or {})
+    job.merge_from_dict(student.teacher.get("options") or {})
     job.train_cfg.burn_in_iters = job.train_cfg.max_iters
     return job
-
-
-def uses_mapper(cfg: Config) -> bool:
-    return bool(cfg.model.get("v2l") and switched_on(cfg.model.get("objectives")))
-
-
-def uses_own_mapper(cfg: Config) -> bool:
-    """Whether the run takes the mapper that `cddmsl train-mapper` leaves in its work folder."""
-    return uses_mapper(cfg) and not cfg.model.v2l.get("checkpoint")
-
-
-def own_mapper(cfg: Config) -> Path:
-    return Path(cfg.work_dir, "mapper_trial.pth" if cfg.get("trial") else "mapper.pth").absolute()

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from mmcv.transforms import Compose
 from mmdet.registry import MODELS
-from mmengine import ConfigDict
+from mmengine import Config, ConfigDict
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
 from PIL import Image
@@ -21,7 +21,7 @@ from cddmsl.common.paths import CONFIGS
 from cddmsl.common.precision import autocast
 from cddmsl.common.tensors import Tensors
 from cddmsl.engine.launch import choose_device
-from cddmsl.experiment.settings import derive, read_config
+from cddmsl.models.settings import detector_class, fit_input
 from cddmsl.models.views import centre_square
 from cddmsl.prediction.drawing import draw
 from cddmsl.prediction.layout import Layout
@@ -84,8 +84,10 @@ class Predictor:
         Tensors.of(path, content).under("detector.").fill(self.model.detector)
 
     def _load_ready_made(self, classes: Sequence[str], pretrained: str | Path | None, precision: str) -> None:
-        chosen = {"model.classes": classes} | ({"model.pretrained": str(pretrained)} if pretrained else {})
-        derive(cfg := read_config(_READY_MADE, chosen))
+        cfg = Config.fromfile(_READY_MADE)
+        cfg.model.update(classes=classes, pretrained=str(pretrained or cfg.model.pretrained))
+        cfg.model.update(detector_class(cfg.model).pretrained_settings(cfg.model))
+        fit_input(cfg.model, [cfg.test_dataloader.dataset])
         self._build(cfg.model, cfg.test_dataloader.dataset.pipeline, precision, cfg.score_thr)
         self.model.init_weights()
 
@@ -93,12 +95,12 @@ class Predictor:
         self.settings = ConfigDict({**settings, "objectives": None, "train_cfg": None, "precision": precision})
         self.model = MODELS.build(self.settings).to(choose_device()).eval()
         self.model.detector.score_thr = score_thr
-        self.view = (pipeline, settings.get("test_cfg"))  # With the weights, this decides what is detected.
+        self.test_settings = (pipeline, settings.get("test_cfg"))  # With the weights, this decides what is detected.
         self._pipeline = Compose(pipeline[1:])  # The first step loads the file.
 
     def __call__(self, picture: Picture, *, rgb: bool = False, exif: bool = True) -> Detections:
         """The objects in one image file, PIL image or array."""
-        return self._detect(self._batch(to_bgr(picture, rgb, exif)))
+        return self._detect(self.batch(to_bgr(picture, rgb, exif)))
 
     def draw(self, picture: Picture, found: Detections, *, rgb: bool = False, exif: bool = True) -> Image.Image:
         """A copy of `picture` with the boxes, names and scores."""
@@ -137,7 +139,7 @@ class Predictor:
 
     def results(self, reader: Reader, inputs: Iterable[Picture]) -> Generator[tuple[Frame, Detections], None, None]:
         """As `stream`, but bad files are only noted in `reader`."""
-        with closing(reader.read(inputs, self._batch)) as batches:
+        with closing(reader.read(inputs, self.batch)) as batches:
             for frame, batch in batches:
                 yield frame, self._detect(batch)
                 del frame, batch  # A large picture must not stay while the next one is read.
@@ -145,18 +147,19 @@ class Predictor:
     @torch.no_grad()
     def embed(self, image: np.ndarray, boxes: Sequence[Sequence[float]] = ()) -> torch.Tensor:
         """(1 + boxes, embed_dim): the image's central square, then each `x1 y1 x2 y2` box in its pixels."""
-        detector = self.model.detector
+        detector = self.model.embedder("A caption")
         square = centre_square(torch.from_numpy(image).permute(2, 0, 1).float(), detector.backbone.input_size)
         square = self.model.data_preprocessor({"inputs": [square], "data_samples": None})["inputs"]
         with autocast(self.model.precision, square.device):
             embeddings = [detector.backbone.embed(square)]
             if boxes:
-                batch = self.model.data_preprocessor(self._batch(image))
+                batch = self.model.data_preprocessor(self.batch(image))
                 scaled = square.new_tensor(boxes) * square.new_tensor(batch["data_samples"][0].scale_factor).repeat(2)
                 embeddings.append(detector.embed_regions(detector.features(batch["inputs"]), [scaled]))
         return torch.cat(embeddings)
 
-    def _batch(self, image: np.ndarray) -> dict:
+    def batch(self, image: np.ndarray) -> dict:
+        """(H, W, 3) uint8 BGR as the model's preprocessor takes it."""
         packed = self._pipeline({"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]})
         packed["data_samples"].set_metainfo({"original": image})  # Tiles are cut from it.
         return pseudo_collate([packed])

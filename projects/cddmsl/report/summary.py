@@ -5,39 +5,42 @@ from contextlib import suppress
 from pathlib import Path
 
 import rich
-from mmengine import Config, dist
+from mmengine import dist
 from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
+from cddmsl.common.checkpoints import FINAL
 from cddmsl.common.errors import InputError
 from cddmsl.common.printing import printable
 from cddmsl.common.terminal import command_line
 from cddmsl.evaluation.results import START, Benchmark, Result, Score, load_results
 from cddmsl.evaluation.scores import CONFIDENCE
-from cddmsl.experiment.stages import Scored
+from cddmsl.experiment.scoring import Scored, ScoringRunner
 from cddmsl.report.page import write_run_page
 
 _ROLES = {"labelled": "labelled", "adaptation": "unlabelled", "unseen": "never seen", "unknown": "-"}
 
 
 @dist.master_only
-def conclude(cfg: Config, scored: Scored, next_command: str, checkpoint: Path | None, tested: bool = False) -> None:
-    """`checkpoint` is what the command has scored, or None for the starting point."""
-    work_dir = Path(cfg.work_dir)
+def conclude(runner: ScoringRunner, scored: Scored, next_command: str | None = None, tested: bool = False) -> None:
+    """End a training, or with `tested` a test. By default the next command predicts, if there is a detector."""
+    work_dir = runner.settings.work_dir
     folder = scored.folder or work_dir
+    checkpoint = runner.tested_checkpoint if tested else work_dir / FINAL
     if checkpoint:
         start, final = folder / START if (folder / START).exists() else checkpoint.parent / START, folder
     else:
         start, final = folder, work_dir
     if scored.folder:
         print_scores(start, final, folder, scored.scores)
-    page = write_run_page(cfg, work_dir if folder.resolve() == (work_dir / START).resolve() else folder, tested)
-    print(f"Report: {printable(str(page))}\nNext: {next_command}")
-
-
-def predict_command(checkpoint: str | Path) -> str:
-    return command_line("predict", checkpoint, "YOUR_PICTURES", "--out", "results")
+    page_folder = work_dir if folder.resolve() == (work_dir / START).resolve() else folder
+    page = write_run_page(runner.cfg, page_folder, tested, None if tested else runner.train_dataloader.dataset)
+    if (detector := checkpoint or work_dir / FINAL).exists():
+        usual = command_line("predict", detector, "YOUR_PICTURES", "--out", "results")
+    else:
+        usual = command_line("train", runner.cfg.filename, "--work-dir", work_dir)
+    print(f"Report: {printable(str(page))}\nNext: {next_command or usual}")
 
 
 def print_scores(start_folder: Path, final_folder: Path, scored: Path, scores: Mapping[str, float]) -> None:

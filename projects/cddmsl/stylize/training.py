@@ -33,7 +33,6 @@ class CycleGANRunner(StepRunner):
 
     def train(self) -> nn.Module:
         loop = self.train_loop  # Reads the data, so that bad data does not cost a trial's checkpoints.
-        self.claim_work_folder()
         model = super().train()
         if dist.is_main_process():
             out = Path(self.work_dir, GENERATORS)

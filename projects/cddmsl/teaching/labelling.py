@@ -1,94 +1,77 @@
-"""The teacher of CDDMSL+: a checkpoint that labels unlabelled images, with a closer look than a step takes."""
+"""Pseudo-labels for image files, from a checkpoint as the teacher."""
 
-import hashlib
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from mmengine import dist
-from mmengine.logging import print_log
-from rich.progress import track
 
-from cddmsl.common.paths import cache_folder, written_whole
+from cddmsl.common.cache import CacheEntry, file_stamp
+from cddmsl.common.precision import autocast
+from cddmsl.common.progress import track
 from cddmsl.common.tensors import fingerprint
-from cddmsl.common.terminal import is_watched
-from cddmsl.datasets.formats.files import stamp
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.records import Kind, Record
+from cddmsl.models.inference import Teacher
 from cddmsl.models.tiles import Tiles
+from cddmsl.prediction.predictor import Predictor
+from cddmsl.teaching.settings import LOWEST_SCORE
 
-FAINTEST = 0.05  # Every detection from this score is cached, so that other thresholds need no new pass.
-_LOG_SECONDS = 60
 _GATHERED_TOGETHER = 64  # Images. One long wait for the slowest process could pass the group's time limit.
 
 
-class Seen(msgspec.Struct):
+class PseudoLabels(msgspec.Struct):
     """The teacher's detections in one image. `size` is (width, height), and boxes are in those pixels."""
 
     size: tuple[int, int]
     boxes: list[list[float]]
     scores: list[float]
-    names: list[str]
+    labels: list[int]
+
+    def record(self, image: Path, student_labels: Sequence[int | None], score_threshold: float) -> Record:
+        """`student_labels` has the student's label for each of the teacher's.
+
+        Weaker detections become background. Sparing their regions would also spare the objects' parts, which hurts.
+        """
+        boxes = np.reshape(self.boxes, (-1, 4))
+        labels = np.array([-1 if label is None else label for label in student_labels])[self.labels]
+        kept = (np.array(self.scores) >= score_threshold) & (labels >= 0) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(1)
+        return Record(image, self.size, boxes[kept], labels[kept], np.full(kept.sum(), Kind.OBJECT, np.uint8))
 
 
-class Teacher:
-    """Each image's detections are cached by the teacher's weights, so a resumed or a second run pays nothing."""
+class Labeller:
+    """Each image's pseudo-labels are cached by the teacher's weights, so a resumed or a second run pays nothing."""
 
-    def __init__(self, checkpoint: Path, tiles: Mapping, precision: str) -> None:
-        from cddmsl.prediction.predictor import Predictor  # It imports every registered module, and so this one.
-
-        self.predictor = Predictor(checkpoint, FAINTEST, precision)
+    def __init__(self, checkpoint: Path, tiles: Tiles, precision: str) -> None:
+        self.predictor = Predictor(checkpoint, precision=precision)
         model = self.predictor.model
-        model.tiles = Tiles(**tiles)
-        model.tiles.mirror &= model.mirror
-        self._identity: tuple = (
-            fingerprint(model),
-            model.classes,
-            model.tiles,
-            model.compute_type,
-            self.predictor.view,
-        )
-        self._identity += (model.one_class,)
+        self._teacher = Teacher(model.detector, LOWEST_SCORE, True, tiles, model.data_preprocessor)
+        self._identity = (fingerprint(model), model.classes, tiles, model.compute_type, self.predictor.test_settings)
 
-    def look(self, image: Path, exif: bool) -> Seen:
-        key = (self._identity, str(image.resolve()), stamp(str(image)), exif)
-        cached = cache_folder() / "teachers" / hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(cached.read_bytes(), type=Seen)
-        pixels = decode(image, exif)
-        found = self.predictor(pixels)
-        columns = (found.boxes, found.scores, found.labels)
-        seen = Seen((pixels.shape[1], pixels.shape[0]), *(np.asarray(column).tolist() for column in columns))
-        with suppress(OSError), written_whole(cached) as partial:  # The cache is optional.
-            partial.write_bytes(msgspec.json.encode(seen))
-        return seen
+    def label(self, image: Path, exif: bool) -> PseudoLabels:
+        entry = CacheEntry("teachers", self._identity, image.resolve(), file_stamp(image), exif)
+        if cached := entry.load(PseudoLabels):
+            return cached
+        pixels, model = decode(image, exif), self.predictor.model
+        inputs, samples = model.data_preprocessor(self.predictor.batch(pixels)).values()
+        with autocast(model.precision, model.device):
+            (found,) = self._teacher(inputs, samples)
+        boxes = found.bboxes / found.bboxes.new_tensor(samples[0].scale_factor).repeat(2)
+        labels = PseudoLabels(pixels.shape[1::-1], boxes.tolist(), found.scores.tolist(), found.labels.tolist())
+        entry.store(labels)
+        return labels
 
-
-def as_record(image: Path, seen: Seen, label_of: Mapping[str, int | None], score_thr: float) -> Record:
-    """Weaker detections become background. Sparing their regions would also spare the objects' parts, which hurts."""
-    boxes, scores = np.reshape(seen.boxes, (-1, 4)), np.array(seen.scores)
-    labels = np.array([-1 if (label := label_of[name]) is None else label for name in seen.names], np.int64)
-    kept = (scores >= score_thr) & (labels >= 0) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(1)
-    return Record(image, seen.size, boxes[kept], labels[kept], np.full(kept.sum(), Kind.OBJECT, np.uint8))
-
-
-def look_at_all(teacher: Teacher, images: Sequence[Path], exif: bool) -> list[Seen]:
-    """The processes share the work, and each gets the whole result."""
-    rank, processes = dist.get_dist_info()
-    seen: dict[int, Seen] = {}
-    own: dict[int, Seen] = {}
-    logged = time.monotonic()
-    for number, image in enumerate(track(images, "Labelling  ", auto_refresh=False, disable=not is_watched()), 1):
-        if number % processes == rank:
-            own[number] = teacher.look(image, exif)
-        if number % _GATHERED_TOGETHER == 0 or number == len(images):
-            for part in dist.all_gather_object(own):
-                seen |= part
-            own = {}
-        if time.monotonic() - logged > _LOG_SECONDS and not is_watched():
-            print_log(f"Labelled {number:,} of {len(images):,}.", "current")
-            logged = time.monotonic()
-    return [seen[number] for number in sorted(seen)]
+    def label_all(self, images: Sequence[Path], exif: bool) -> list[PseudoLabels]:
+        """The processes share the work, and each gets the whole result."""
+        rank, processes = dist.get_dist_info()
+        gathered: dict[int, PseudoLabels] = {}
+        own: dict[int, PseudoLabels] = {}
+        for number, image in enumerate(track(images, "Labelling"), 1):
+            if number % processes == rank:
+                own[number] = self.label(image, exif)
+            if number % _GATHERED_TOGETHER == 0 or number == len(images):
+                for part in dist.all_gather_object(own):
+                    gathered |= part
+                own = {}
+        return [gathered[number] for number in sorted(gathered)]
