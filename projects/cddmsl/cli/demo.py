@@ -28,9 +28,10 @@ def run(args: argparse.Namespace, **sizes: Any) -> None:
     from cddmsl.report.building import build_tables
     from cddmsl.report.page import write_page, write_run_page
 
-    runs, checkpoint, picture = run_demo(
-        args.out, lambda runner, _: write_run_page(runner.cfg, runner.settings.work_dir), **sizes
-    )
+    def report(runner: Any, scored: object) -> None:
+        write_run_page(runner.cfg, runner.settings.work_dir, training_set=runner.train_dataloader.dataset)
+
+    runs, checkpoint, picture = run_demo(args.out, report, **sizes)
     results = load_results(runs)
     page = write_page(results, build_tables(results), args.out)
     scores = {(result.run.method, result.benchmark.domain): result.mean.value for result in results}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _CHECKOUT = _PACKAGE.parents[1] if _PACKAGE.parent.name == "projects" else None
 CONFIGS = _CHECKOUT / "configs" if _CHECKOUT else _PACKAGE.with_name("cddmsl_configs")
 

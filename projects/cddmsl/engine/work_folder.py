@@ -1,14 +1,14 @@
 """One training at a time in a work folder, and what it does with the checkpoints that it finds there."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from mmengine import Config, dist
 
 from cddmsl.common import checkpoints
-from cddmsl.common.errors import InputError
+from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.common.output_folder import OutputFolder
 
 LOCK = ".training.lock"
 
@@ -19,17 +19,14 @@ def lock_folder(folder: str | Path) -> Iterator[None]:
 
     The system frees the lock when its process ends, however that happens. Forked loader workers do not hold it.
     """
+    busy = f"Another training is running in {folder}. Wait for it to end, or add --work-dir NEW_FOLDER."
     with ExitStack() as held:
-        busy = dist.is_main_process()
-        if busy:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            with suppress(Timeout):
-                held.enter_context(FileLock(Path(folder, LOCK).resolve(), timeout=0, is_singleton=True))
-                busy = False
-        if any(dist.all_gather_object(busy)):
-            raise InputError(
-                f"Another training is running in {folder}. Wait for it to end, or add --work-dir NEW_FOLDER."
-            )
+        refusals: list[str] = []
+        if dist.is_main_process():
+            with collect_problems(refusals):
+                held.enter_context(OutputFolder(Path(folder), lock=LOCK).locked(busy))
+        if refusals := dist.all_gather_object(refusals)[0]:
+            raise InputError(*refusals)
         yield
 
 

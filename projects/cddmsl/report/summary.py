@@ -35,7 +35,7 @@ def conclude(runner: ScoringRunner, scored: Scored, next_command: str | None = N
     if scored.folder:
         print_scores(start, final, folder, scored.scores)
     page_folder = work_dir if folder.resolve() == (work_dir / START).resolve() else folder
-    page = write_run_page(runner.cfg, page_folder, tested, None if tested else runner.train_dataloader.dataset)
+    page = write_run_page(runner.cfg, page_folder, training_set=None if tested else runner.train_dataloader.dataset)
     if (detector := checkpoint or work_dir / FINAL).exists():
         usual = command_line("predict", detector, "YOUR_PICTURES", "--out", "results")
     else:
