@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import shlex
 import shutil
 from collections import Counter
@@ -24,7 +25,6 @@ from cddmsl.datasets.records import Record
 from cddmsl.experiment.settings import read_config, teacher_config
 from cddmsl.planning import hardware, holdout, recipes
 from cddmsl.planning.hardware import Hardware
-from cddmsl.planning.limits import Crowding
 from cddmsl.planning.schedule import make_schedule
 
 CPU = Hardware("2 CPU cores", 0, "bf16", recipes.REFERENCE_GFLOPS)
@@ -148,7 +148,7 @@ def test_copies_of_test_images_are_left_out_of_training(tmp_path, capsys):
     cfg = init("--test", f"night={test_set}")
     tested = scored(cfg)
     assert trained_on(cfg) == (stems(20, 1) - tested["day"]) | stems(20, 2)
-    assert "3 images are also test images of night" in capsys.readouterr().out
+    assert re.search(r"\b3 images.*test images of night", capsys.readouterr().out)
 
 
 def test_classes_come_from_every_labelled_set(tmp_path, capsys):
@@ -158,7 +158,7 @@ def test_classes_come_from_every_labelled_set(tmp_path, capsys):
     cfg = init("--labelled", second, labelled=first)
     assert cfg.model.classes == ["person", "pedestrian", "car", "dog"]
     said = capsys.readouterr().out
-    assert "no box: tram." in said and "does not label dog" in said
+    assert re.search(r"Note .*first.*tram", said) and re.search(r"Note .*first.*dog", said)
     assert init("--classes", "car", out="one.py").model.classes == ["car"]
 
 
@@ -176,7 +176,7 @@ def test_what_a_test_set_loses_is_named_with_its_mend(tmp_path, capsys):
     german = layouts.write_coco(tmp_path / "german", layouts.pictures(3, ("Auto", "person"), seed=5), "val")
     init("--test", f"german={german}")
     said = capsys.readouterr().out
-    assert "Auto (3)" in said and "--alias Auto=car" in said and "cannot score car" in said
+    assert "Auto (3)" in said and "--alias Auto=car" in said and re.search(r"german: .*score car", said)
     cfg = init("--test", f"german={german}", "--alias", "Auto=car", out="mended.py")
     assert (cfg.model.classes, cfg.model.aliases) == (["car", "person"], {"Auto": "car"})
     assert "Auto" not in capsys.readouterr().out
@@ -343,7 +343,9 @@ def test_holding_out_leaves_every_class_most_of_its_images(labels, count):
 
 @given(st.sampled_from(list(recipes.RECIPES.values())), st.integers(1, 10**6), st.floats(150, 5000), st.booleans())
 def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, small):
-    schedule = make_schedule(recipe, Hardware("CPU", 0, "fp32", gflops), images, [images, 20], 100, small, Crowding())
+    machine = Hardware("CPU", 0, "fp32", gflops)
+    situation = "slow_cpu" if machine.is_slow_cpu else "cpu_small_objects" if small else "cpu"
+    schedule = make_schedule(recipe, recipe.setups.get(situation, recipe.setups["cpu"]), machine, images, [images, 20])
     assert schedule.burn_in > 0 and schedule.joint > 0
     assert schedule.training_seconds < 40 * 60
 

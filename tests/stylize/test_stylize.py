@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,7 +94,7 @@ def test_a_rerun_writes_only_what_is_missing_with_the_same_bytes(look, folder, c
     before = contents(folder / "photos/out")
     list_images(folder / "photos/out")[-1].unlink()
     assert stylize(f"photos {look} --out photos/out") == 0
-    assert "Wrote 1 twins to photos/out; 2 were there already" in capsys.readouterr().out
+    assert re.search(r"\b1 twins.*\b2 were", capsys.readouterr().out)
     assert contents(folder / "photos/out") == before
     assert all(twin != (folder / "photos" / name).read_bytes() for name, twin in before.items())
 
@@ -114,6 +115,19 @@ def test_twins_that_were_made_another_way_are_not_added_to(first, second, compla
     before = contents(folder / "out")
     assert stylize(f"{second} --out out") == 1
     assert complaint in capsys.readouterr().err
+    assert contents(folder / "out") == before
+
+
+def test_a_folder_with_only_its_record_is_continued_and_keeps_edited_twins(folder):
+    assert stylize("photos --style styles --out out") == 0
+    for hidden in folder.glob("out/.*"):
+        hidden.unlink()
+    edited, _, lost = list_images(folder / "out")
+    layouts.write(edited, np.zeros((8, 8, 3), np.uint8))
+    before = contents(folder / "out")
+    lost.unlink()
+    assert stylize("photos --style styles --stylisers detail --out out") == 1 and not lost.exists()
+    assert stylize("photos --style styles --out out") == 0
     assert contents(folder / "out") == before
 
 

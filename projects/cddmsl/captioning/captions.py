@@ -17,6 +17,7 @@ from cddmsl.datasets.sets import ImageSet
 
 LABELS = "labels"  # In place of a path.
 _MOST_HELD_OUT = 200
+_NUMBERS = {2: "two", 3: "three"}
 _FLICKR_LINE = re.compile(r"(.+?)#\d+\s+(.*)")
 
 Captioned = dict[Path, list[str]]
@@ -50,13 +51,10 @@ def read_captions(path: Path, images: Path | None = None) -> Captions:
     parts: dict[str, Captioned] = defaultdict(dict)
     absent = []
     for name, texts in sentences.items():
-        found = files[Path(name).name.casefold()]
+        namesakes = files[Path(name).name.casefold()]
+        found = [file for file in namesakes if file.as_posix().casefold().endswith(f"/{name.casefold()}")] or namesakes
         if len(found) > 1:
-            found = [file for file in found if file.as_posix().casefold().endswith(f"/{name.casefold()}")] or found
-        if len(found) > 1:
-            raise InputError(
-                f"{path}: {name} could be any of {listed(map(str, found))}. Name one folder with --images."
-            )
+            raise InputError(f"{path}: {name} fits {listed(map(str, found))}. Name one folder with --images.")
         if not found:
             absent.append(name)
         elif cleaned := [_as_sentence(text) for text in texts if text.strip(" .\t")]:
@@ -67,7 +65,7 @@ def read_captions(path: Path, images: Path | None = None) -> Captions:
             f"{folder} lacks {len(absent)} of the {len(sentences)} images of {path}: {listed(absent, 3)}. "
             "Give their folder with --images."
         )
-    return _split(path, parts["train"], parts["val"] or parts["test"])._replace(absent=len(absent))
+    return _split(path, parts["train"], parts["val"] or parts["test"], len(absent))
 
 
 def _read_json(path: Path) -> tuple[Mapping[str, list[str]], Mapping[str, str]]:
@@ -119,14 +117,14 @@ def _counted(name: str, count: int) -> str:
     if count == 1:
         return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
     plural = "people" if name == "person" else name + ("es" if name.endswith(("s", "x", "ch", "sh")) else "s")
-    return f"{ {2: 'two', 3: 'three'}.get(count, 'many') } {plural}"
+    return f"{_NUMBERS.get(count, 'many')} {plural}"
 
 
-def _split(origin: object, train: Captioned, held_out: Captioned) -> Captions:
+def _split(origin: object, train: Captioned, held_out: Captioned, absent: int = 0) -> Captions:
     """Hold out a tenth of the images where the data names none, and never more than is quick to score."""
     if len(held_out) < 2:
         chosen = sorted(train)[:: 10 if len(train) > 10 else max(len(train) - 1, 1)][:_MOST_HELD_OUT]
         held_out = {image: train.pop(image) for image in chosen}
     if not train:
         raise InputError(f"{origin}: too few captioned images. The mapper needs at least three.")
-    return Captions(train, dict(sorted(held_out.items())[:_MOST_HELD_OUT]))
+    return Captions(train, dict(sorted(held_out.items())[:_MOST_HELD_OUT]), absent)

@@ -35,9 +35,8 @@ class ClipCap(BaseModel):
         return compute_type(self.precision, self.mapper.prefix_const.device)
 
     def init_weights(self) -> None:
-        self.language = LanguageModel(
-            self.language_model, self.width, self.mapper.prefix_const.device, self.compute_type
-        )
+        device = self.mapper.prefix_const.device
+        self.language = LanguageModel(self.language_model, self.width, device, self.compute_type)
 
     def forward(self, embedding: Sequence[Tensor], caption: Sequence[str], mode: str = "loss") -> dict[str, Tensor]:
         return {"loss_caption": self.token_losses(torch.stack(list(embedding)), caption).mean()}

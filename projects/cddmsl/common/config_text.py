@@ -34,9 +34,7 @@ class VerbatimConfig(Config):
 def _source(lead: str, value: Any, indent: str) -> str:
     """`lead` and the value on one line if they fit, or else one entry a line. Bare names share lines."""
     if isinstance(value, Mapping):
-        if all(isinstance(key, str) and re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key in value) and not any(
-            map(keyword.iskeyword, value)
-        ):
+        if all(map(_is_keyword_argument, value)):
             (start, end), entries = ("dict(", ")"), [(f"{key}=", item) for key, item in value.items()]
         else:
             (start, end), entries = "{}", [(f"{_literal(key)}: ", item) for key, item in value.items()]
@@ -56,6 +54,10 @@ def _source(lead: str, value: Any, indent: str) -> str:
         else:
             rows.append(part)
     return f"{lead}{start}\n" + "".join(f"{inner}{row},\n" for row in rows) + indent + end
+
+
+def _is_keyword_argument(key: Any) -> bool:
+    return isinstance(key, str) and bool(re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII)) and not keyword.iskeyword(key)
 
 
 def _literal(value: Any) -> str:

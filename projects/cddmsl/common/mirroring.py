@@ -15,11 +15,8 @@ _SIDE = re.compile(
 
 def sided_names(names: Iterable[str]) -> list[str]:
     """The class names that speak of left or right, such as `turn_left`, `RightHand` and `links abbiegen`."""
-
-    def words(name: str) -> list[str]:
-        return _WORD.findall(unicodedata.normalize("NFKC", name))
-
-    return [name for name in names if any(_SIDE.fullmatch(word.lower()) for word in words(name))]
+    words = {name: _WORD.findall(unicodedata.normalize("NFKC", name)) for name in names}
+    return [name for name in words if any(_SIDE.fullmatch(word.lower()) for word in words[name])]
 
 
 def may_mirror(classes: Iterable[str], setting: bool | None) -> bool:

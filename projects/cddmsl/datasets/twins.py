@@ -1,10 +1,10 @@
-"""Where an image's twin comes from: a folder, a styliser and unlabelled images, or augmentation."""
+"""A twin is a copy of an image in another style. It comes from a folder, from a styliser, or from augmentation."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from cddmsl.datasets.images import decode, image_size, list_images, read_header
 from cddmsl.datasets.records import Record
 
 _ROUNDING = 4  # CycleGAN rounds each side to a multiple of this.
+_STYLISERS = ({"type": "ColourTransfer"}, {"type": "DetailTransfer"})
 
 Picture = tuple[Record, bool]  # A record, and whether its EXIF orientation applies.
 
@@ -34,12 +35,11 @@ class Twins(ABC):
 
     images: Sequence[Path] = ()
 
-    @abstractmethod
     def missing(self) -> list[str]:
         """What is absent from the disk, and where to get it."""
+        return []
 
-    @abstractmethod
-    def prepare(self, pictures: Sequence[Picture]) -> None:
+    def prepare(self, pictures: Sequence[Picture]) -> None:  # noqa: B027
         """Raise an `InputError` unless every picture will get a twin."""
 
     @abstractmethod
@@ -70,48 +70,46 @@ class FolderTwins(Twins):
         owners: dict[Path, Path] = {}
         problems, unpaired = [], []
         for source in dict.fromkeys(record.image for record, _ in pictures):
-            match _nearest(source, by_stem[(source.stem + self.suffix).casefold()]):
-                case []:
-                    unpaired.append(source)
-                case [file] if file in owners:
-                    problems.append(
-                        f"{file} fits both {owners[file]} and {source}. Mirror their folders, or rename one."
-                    )
-                case [file]:
-                    self._files[source], owners[file] = file, source
-                case files:
-                    problems.append(f"{source} has several twins: {', '.join(map(str, files))}. Keep one.")
+            files = _nearest(source, by_stem[(source.stem + self.suffix).casefold()])
+            if not files:
+                unpaired.append(source)
+            elif len(files) > 1:
+                problems.append(f"{source} has several twins: {', '.join(map(str, files))}. Keep one.")
+            elif (owner := owners.setdefault(files[0], source)) != source:
+                problems.append(f"{files[0]} fits both {owner} and {source}. Mirror their folders, or rename one.")
+            else:
+                self._files[source] = files[0]
         if unpaired:
             problems.append(
-                f"{self.folder} has no twin for {len(unpaired)} of {len(pictures)} images. {unpaired[0]}, for "
-                f"one, needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix`."
+                f"{self.folder} has no twin for {len(unpaired)} of {len(pictures)} images. For example, "
+                f"{unpaired[0]} needs {unpaired[0].stem}{self.suffix}.*. Add the twins, or correct `suffix`."
             )
+        paired = [(record.image, exif) for record, exif in pictures if record.image in self._files]
         with ThreadPoolExecutor() as threads:
-            problems += filter(None, threads.map(self._misfit, (p for p in pictures if p[0].image in self._files)))
+            problems += filter(None, threads.map(lambda picture: self._problem(*picture), paired))
         self.images = list(owners)
         if problems:
             raise InputError(*problems)
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         twin = decode(self._files[record.image], self.exif)
-        return (
-            twin if twin.shape == image.shape else cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-        )
+        return cv2.resize(twin, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)  # At its own size, only a copy.
 
-    def _misfit(self, picture: Picture) -> str | None:
-        (record, exif), file = picture, self._files[picture[0].image]
-        if file.samefile(record.image):
+    def _problem(self, source: Path, exif: bool) -> str | None:
+        file = self._files[source]
+        if file.samefile(source):
             return f"{file} would be its own twin. Correct the twins' `path` or `suffix`."
         try:
-            source, size = read_header(record.image), image_size(file, self.exif)
-            if source.orientation != 1 and _turned(record.image, exif, decode(file, self.exif)):
+            header, size = read_header(source), image_size(file, self.exif)
+            if header.orientation != 1 and _turned(source, exif, decode(file, self.exif)):
                 return (
-                    f"{file} is mirrored or rotated against {record.image}, which has an EXIF flag. Make it again with "
+                    f"{file} is mirrored or rotated against {source}, which has an EXIF flag. Make it again with "
                     f"`cddmsl stylize{'' if exif else ' --no-exif'}`."
                 )
         except InputError as error:
             return str(error)
-        if self.resize or _alike(size, wanted := source.size(exif)):
+        wanted = header.size(exif)
+        if self.resize or np.allclose(size, wanted, rtol=0, atol=_ROUNDING - 1):
             return None
         return (
             f"{file} is {size[0]}x{size[1]}, but its source is {wanted[0]}x{wanted[1]}. Make twins at the source's "
@@ -133,14 +131,9 @@ def _turned(source: Path, exif: bool, twin: np.ndarray) -> bool:
     return other > ours + 0.1
 
 
-def _alike(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return all(abs(a - b) < _ROUNDING for a, b in zip(one, other, strict=True))
-
-
 def _nearest(source: Path, files: Sequence[Path]) -> list[Path]:
     """Of equally named files, those whose folders end most like the source's."""
-    folders = [zip(source.parent.parts[::-1], file.parent.parts[::-1], strict=False) for file in files]
-    shared = [len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))) for pairs in folders]
+    shared = [len(commonprefix([source.parent.parts[::-1], file.parent.parts[::-1]])) for file in files]
     return [file for file, length in zip(files, shared, strict=True) if length == max(shared)]
 
 
@@ -153,11 +146,7 @@ class StyledTwins(Twins):
         unlabelled: `path` and the other keys of a set. No label of it is opened.
     """
 
-    def __init__(
-        self,
-        stylisers: Sequence[Mapping] = ({"type": "ColourTransfer"}, {"type": "DetailTransfer"}),
-        **unlabelled: Any,
-    ) -> None:
+    def __init__(self, stylisers: Sequence[Mapping] = _STYLISERS, **unlabelled: Any) -> None:
         self.stylisers, self.unlabelled = [TRANSFORMS.build(dict(styliser)) for styliser in stylisers], unlabelled
 
     def missing(self) -> list[str]:
@@ -188,12 +177,6 @@ class AugmentedTwins(Twins):
                 *(v2.RandomErasing(*patch, value="random") for patch in patches),
             ]
         )
-
-    def missing(self) -> list[str]:
-        return []
-
-    def prepare(self, pictures: Sequence[Picture]) -> None:
-        """Every image has a twin."""
 
     def twin(self, record: Record, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         with torch.random.fork_rng(devices=[]):

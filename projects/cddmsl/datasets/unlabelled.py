@@ -11,6 +11,12 @@ from cddmsl.datasets.records import Record
 from cddmsl.datasets.twins import Picture, Twins
 
 
+def unlabelled_records(spec: Mapping) -> list[Record]:
+    """A record without a size or boxes for each image of a set's training split."""
+    no_boxes = (np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, np.uint8))
+    return [Record(image, (0, 0), *no_boxes) for image in sets.unlabelled_images(spec)]
+
+
 class UnlabelledPairs:
     """One domain's pictures, each with a twin. The constructor opens no file, and no label is ever opened.
 
@@ -20,6 +26,7 @@ class UnlabelledPairs:
     """
 
     records: Sequence[Record] = ()
+    images: Sequence[Path] = ()
 
     def __init__(self, images: Mapping, twins: Mapping) -> None:
         self.spec, self.exif = images, images.get("exif", True)
@@ -29,10 +36,6 @@ class UnlabelledPairs:
         return sets.missing(self.spec, "train", labelled=False) + self.twins.missing()
 
     def prepare(self, labelled: Sequence[Picture]) -> None:
-        no_boxes = (np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0, np.uint8))
-        self.records = [Record(image, (0, 0), *no_boxes) for image in sets.unlabelled_images(self.spec)]
+        self.records = unlabelled_records(self.spec)
         self.twins.prepare([(record, self.exif) for record in self.records])
-
-    @property
-    def images(self) -> list[Path]:
-        return [*(record.image for record in self.records), *self.twins.images]
+        self.images = [*(record.image for record in self.records), *self.twins.images]

@@ -71,9 +71,8 @@ def _landscape(rng: Random, horizon: int) -> Image.Image:
         pen.ellipse((x, horizon - size // 6, x + size, horizon + size // 6), _tint(rng, (0.2, 0.4), 0.35, 0.7))
     pen.rectangle((0, horizon, WIDTH, HEIGHT), _tint(rng, (0.16, 0.28), 0.5, 0.85))
     road = int(rng.integers(horizon + 40, HEIGHT - 30))
-    pen.polygon(
-        [(0, road), (WIDTH, road - 12), (WIDTH, road + 22), (0, road + 34)], _tint(rng, saturation=0.05, value=0.6)
-    )
+    asphalt = _tint(rng, saturation=0.05, value=0.6)
+    pen.polygon([(0, road), (WIDTH, road - 12), (WIDTH, road + 22), (0, road + 34)], asphalt)
     return scene
 
 
@@ -101,9 +100,9 @@ def draw_scene(rng: Random) -> tuple[Image.Image, list[tuple[str, tuple[int, int
 def _hazy(scene: Image.Image, rng: Random) -> np.ndarray:
     patches = cv2.resize(rng.uniform(0.5, 1.5, (3, 4)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC).clip(0.3)
     nearness = np.linspace(0.6, 1.4, HEIGHT)[:, None]
-    seen = (nearness * patches * 0.1 * 3 ** rng.random())[..., None]
+    transmission = (nearness * patches * 0.1 * 3 ** rng.random())[..., None]
     pixels = np.asarray(scene.filter(ImageFilter.GaussianBlur(rng.uniform(1, 2.2))))
-    return pixels * seen + rng.uniform(180, 225) * (1 - seen) + rng.normal(0, 7, pixels.shape)
+    return pixels * transmission + rng.uniform(180, 225) * (1 - transmission) + rng.normal(0, 7, pixels.shape)
 
 
 def _dusk(scene: Image.Image, rng: Random) -> np.ndarray:
@@ -127,9 +126,8 @@ def write_scenes(folder: Path, look: str, count: int, seed: int) -> str:
         rng = np.random.default_rng([seed, number])
         scene, objects = draw_scene(rng)
         file = f"{number:04d}.jpg"
-        Image.fromarray(LOOKS[look](scene, rng).clip(0, 255).astype(np.uint8)).save(
-            folder / "images" / file, quality=92
-        )
+        pixels = LOOKS[look](scene, rng).clip(0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / "images" / file, quality=92)
         images.append({"id": number, "file_name": file, "width": WIDTH, "height": HEIGHT})
         annotations += [{"image_id": number, "category_id": ids[name], "bbox": box} for name, box in objects]
     content = {

@@ -12,7 +12,7 @@ from cddmsl.planning.parts import listing
 
 def choose_classes(
     own: Sequence[ImageSet], asked: Sequence[str] | None, aliases: Mapping[str, str]
-) -> tuple[list[str], dict[str, str | None]]:
+) -> tuple[ClassList, dict[str, str | None]]:
     """The classes and their aliases. `own` are the labelled sets under their own names."""
     if asked and len(asked) == 1 and not any(asked[0] in loaded.declared for loaded in own):
         asked = PRESETS.get(asked[0], asked)
@@ -28,7 +28,8 @@ def choose_classes(
         for name, label in zip(loaded.declared, classes.match(loaded.declared), strict=True)
         if label is None and classes.match([name]) != [None]
     ]
-    return names, {**dict.fromkeys(apart), **aliases}
+    all_aliases = {**dict.fromkeys(apart), **aliases}
+    return ClassList(names, all_aliases), all_aliases
 
 
 def _classes_with_boxes(own: Sequence[ImageSet], aliases: Mapping[str, str]) -> list[str]:
@@ -50,23 +51,23 @@ def set_notes(loaded: ImageSet, role: Role, aliases: Mapping[str, str | None]) -
     if loaded.dropped:
         counts = listing([f"{name} ({count:,})" for name, count in loaded.dropped.most_common()])
         flag = shlex.quote(f"{next(iter(loaded.dropped))}={lacking[0] if len(lacking) == 1 else 'CLASS'}")
-        fate = "are not trained on. --classes adds a class" if role == "train" else "are not scored"
-        notes.append(f"the boxes of {counts} {fate}. If that is another name for a class, add --alias {flag}.")
+        fate = "are not trained on, unless you add them to --classes" if role == "train" else "are not scored"
+        notes.append(f"The boxes of {counts} {fate}. If that is another name for a class, add --alias {flag}.")
     if role == "train":
         if lacking:
             notes.append(
-                f"does not label {listing(lacking)}, so its images teach nothing about that. "
+                f"This set does not label {listing(lacking)}, so those classes are not learned from its images. "
                 "If it uses another name, add --alias OTHER=CLASS."
             )
         if empty := [name for name in loaded.declared if name not in loaded.matched and name not in loaded.dropped]:
-            notes.append(f"declares classes that are left out for having no box: {listing(empty)}.")
+            notes.append(f"These classes are left out, because they have no box: {listing(empty)}.")
     elif unscored := [name for name, count in loaded.box_counts().items() if not count]:
-        notes.append(f"cannot score {listing(unscored)}, as it has no such box.")
+        notes.append(f"This set cannot score {listing(unscored)}, because it has no such box.")
     if synonyms := [
         f"{name} as {classes[label]}"
         for name, label in loaded.matched.items()
         if normalise(name) not in (normalise(classes[label]), *map(normalise, aliases))
     ]:
-        notes.append(f"reads {listing(synonyms)}. --alias NAME=NAME keeps a name apart.")
-    notes += [f"left out: {n:,} {why}." for why, n in loaded.left_out.items() if not why.startswith(OTHER_CLASSES)]
+        notes.append(f"Synonyms are joined: {listing(synonyms)}. To keep a name apart, add --alias NAME=NAME.")
+    notes += [f"Left out: {n:,} {why}." for why, n in loaded.left_out.items() if not why.startswith(OTHER_CLASSES)]
     return notes + loaded.warning_lines()

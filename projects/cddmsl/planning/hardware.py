@@ -7,6 +7,7 @@ import torch
 
 from cddmsl.common.precision import compute_type
 from cddmsl.engine.launch import choose_device
+from cddmsl.planning.recipes import SLOW_CPU_GFLOPS
 
 _USEFUL_THREADS = 8  # A batch of two images keeps no more cores busy.
 _NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
@@ -20,6 +21,10 @@ class Hardware:
     gpus: int
     precision: str
     gflops: float
+
+    @property
+    def is_slow_cpu(self) -> bool:
+        return not self.gpus and self.gflops < SLOW_CPU_GFLOPS
 
 
 def measure() -> Hardware:

@@ -29,19 +29,20 @@ def choose(
     chosen: set[int] = set()
     taken: Counter[int] = Counter()
 
-    def take(number: int, any_size: bool = False) -> bool:
+    def take(number: int, any_size: bool = False) -> None:
         group = groups[number]
         spare = all(taken[label] + images <= class_share * totals[label] for label, images in shown[number].items())
-        if fits := spare and (any_size or len(chosen) + len(group) / 2 <= count) and group[0] not in chosen:
+        if spare and (any_size or len(chosen) + len(group) / 2 <= count) and group[0] not in chosen:
             chosen.update(group)
             taken.update(shown[number])
-        return fits
 
     for label in sorted(showing, key=lambda label: (totals[label], label)):
-        if not taken[label]:
-            any(map(take, showing[label]))
-    if not taken:
-        any(take(number, any_size=True) for number in sorted(order, key=lambda n: len(groups[n])) if shown[number])
+        for number in showing[label]:
+            if not taken[label]:
+                take(number)
+    for number in sorted(order, key=lambda number: len(groups[number])):
+        if shown[number] and not taken:  # Every group with an object is too large, so take the smallest.
+            take(number, any_size=True)
     for number in order:
         take(number)
     return [records[place] for place in sorted(chosen)] if taken else []

@@ -1,13 +1,13 @@
 """Raise a detector's limits where images hold more objects than its defaults allow for."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cddmsl.datasets.records import Kind, Record
+from cddmsl.datasets.records import Kind
+from cddmsl.planning.parts import Survey, records_of
 from cddmsl.planning.recipes import Setup
 
 _ROOM = 2  # Detections for each object of the fullest image: new images may be fuller, and some detections are wrong.
@@ -18,14 +18,14 @@ _MOST_SAMPLES = 512  # The paper's.
 
 # What the shipped configs set.
 _DETECTIONS, _PATCHES, _GRIDS = 100, 24, (1, 1, 1, 2, 2, 3)
-_PROPOSALS, _SAMPLES = "_base_.model.test_cfg.rpn.max_per_img", "_base_.model.train_cfg.rcnn.sampler.num"
+_PROPOSALS, _SAMPLES = "model.test_cfg.rpn.max_per_img", "model.train_cfg.rcnn.sampler.num"
 _RESNET = {
     _PROPOSALS: 64,
     _SAMPLES: 32,
-    "_base_.model.test_cfg.rpn.nms_pre": 1000,
-    "_base_.model.test_cfg.rcnn.max_per_img": _DETECTIONS,
-    "_base_.model.train_cfg.rpn_proposal.max_per_img": 128,
-    "_base_.model.train_cfg.rpn_proposal.nms_pre": 1000,
+    "model.test_cfg.rpn.nms_pre": 1000,
+    "model.test_cfg.rcnn.max_per_img": _DETECTIONS,
+    "model.train_cfg.rpn_proposal.max_per_img": 128,
+    "model.train_cfg.rpn_proposal.nms_pre": 1000,
 }
 
 
@@ -33,13 +33,14 @@ _RESNET = {
 class Crowding:
     """Objects in the mean and in the fullest training image, and in the fullest image of all."""
 
-    mean: float = 0
-    most_in_training: int = 0
-    most: int = 0
+    mean: float
+    most_in_training: int
+    most: int
 
     @classmethod
-    def of(cls, training: Iterable[Record], testing: Iterable[Record]) -> "Crowding":
-        trained, tested = ([int((r.kinds != Kind.CROWD).sum()) for r in records] for records in (training, testing))
+    def of(cls, data: Survey) -> "Crowding":
+        trained = [int((record.kinds != Kind.CROWD).sum()) for record in records_of(data.labelled)]
+        tested = [int((record.kinds != Kind.CROWD).sum()) for record in records_of(data.tests)]
         return cls(float(np.mean(trained)), max(trained), max(trained + tested))
 
     @property
@@ -65,10 +66,9 @@ def owlvit_options(crowding: Crowding) -> dict[str, Any]:
 
 def fit_owlvit(setup: Setup, crowding: Crowding) -> Setup:
     options = owlvit_options(crowding)
-    size = options.get("input_size", _PATCHES * _PATCH)
-    settings = {key if key == "input_size" else f"_base_.{key}": value for key, value in options.items()}
-    cost = (size / _PATCHES / _PATCH) ** 2
-    return _changed(replace(setup, about=setup.about.replace("768", str(size))), settings, cost, cost)
+    side = options.get("input_size", setup.side)
+    cost = (side / setup.side) ** 2
+    return _changed(replace(setup, side=side), options, cost, cost)
 
 
 def fit_resnet(setup: Setup, crowding: Crowding) -> Setup:

@@ -1,77 +1,63 @@
-"""The sets of a plan under their names in the config."""
+"""The user's sets, under their names in the config."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cddmsl.common.names import ClassList
-from cddmsl.datasets import sets
-from cddmsl.datasets.formats.annotations import FITS_STORED_PIXELS
-from cddmsl.datasets.formats.source import Role
-from cddmsl.datasets.images import read_header
+from cddmsl.common.tensors import listed
 from cddmsl.datasets.records import Record
-from cddmsl.datasets.sets import ImageSet
 
 Spec = dict[str, Any]
 
-_LISTED = 12
-_SAYS_NOTHING = re.compile(
-    r"(_?annotations.*|data(set)?|instances.*|imagesets|main|(jpeg)?images|labels|train(val|ing)?\d*"
-    r"|val(id(ation)?)?\d*|test|result|obj|classes|default)",
-    re.IGNORECASE,
-)
+listing = partial(listed, most=20)
 
 
 @dataclass
 class Part:
-    """Of the images that `spec` describes, `images` are the ones in use. `notes` are shown if the part is used."""
+    """Of the images that `spec` describes, `records` has those in use. `notes` are shown if the part is used.
+
+    The config lists the images in use if `only` is set, and otherwise those in `without`.
+    """
 
     name: str
     spec: Spec
-    images: list[Path]
-    records: list[Record] = field(default_factory=list)
+    records: list[Record]
+    notes: list[str] = field(default_factory=list)
     only: bool = False
     without: list[Path] = field(default_factory=list)
+
+    @property
+    def images(self) -> list[Path]:
+        return [record.image for record in self.records]
+
+    def leave_out(self, images: Collection[Path], reason: str = "") -> None:
+        """`reason` ends the note, which begins with the number of images that are left out."""
+        removed = [image for image in self.images if image in images]
+        self.without += removed
+        self.records = [record for record in self.records if record.image not in images]
+        if removed and reason:
+            self.notes.append(f"{len(removed):,} images, such as {removed[0].name}, {reason}.")
+
+
+@dataclass
+class Survey:
+    """`validation` says where the labelled domain's test images come from, and `notes` what else a user should know."""
+
+    classes: ClassList
+    aliases: dict[str, str | None]
+    unlabelled: list[Part]
+    labelled: list[Part] = field(default_factory=list)
+    tests: list[Part] = field(default_factory=list)
+    validation: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, name: str, spec: Spec, records: list[Record], only: bool = False) -> "Part":
-        return cls(name, spec, [record.image for record in records], records, only)
 
-    def leave_out(self, images: Collection[Path]) -> None:
-        self.without += [image for image in self.images if image in images]
-        self.images = [image for image in self.images if image not in images]
-        self.records = [record for record in self.records if record.image not in images]
+def records_of(parts: Iterable[Part]) -> list[Record]:
+    return [record for part in parts for record in part.records]
 
 
-def load(spec: Spec, role: Role, classes: ClassList | None = None) -> tuple[Spec, ImageSet]:
-    """The set and its spec, which gains `exif=False` if every turned photo was labelled on its stored pixels."""
-    loaded = sets.load_set(spec, role, classes)
-    if loaded.exif and (stored := set(loaded.warnings.get(FITS_STORED_PIXELS, ()))):
-        headers = (read_header(record.image) for record in loaded.records if str(record.image) not in stored)
-        if all(header.size(True) == header.size(False) for header in headers):
-            return load(spec | {"exif": False}, role, classes)
-    return spec, loaded
-
-
-def listing(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED + 8 else ""
-    return ", ".join(names[:_LISTED] if rest else names) + rest
-
-
-def named(specs: Iterable[Spec]) -> dict[str, Spec]:
-    """Each set is named after the nearest telling part of its path: `day` for day/annotations/train.json."""
-    found: dict[str, Spec] = {}
-    for spec in specs:
-        path = Path(spec["path"])
-        parts = [path.name if path.is_dir() else path.stem, *(parent.name for parent in path.parents)]
-        name = next((part for part in parts if part and not _SAYS_NOTHING.fullmatch(part)), "set")
-        # Results count a test domain as seen if an unlabelled set has its name.
-        found[unused(re.sub(r"(?<=.)[-_ ]unlabell?ed$", "", name).strip("_") or "set", found)] = spec
-    return found
-
-
-def unused(name: str, taken: Collection[str]) -> str:
-    return next(new for new in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if new not in taken)
+def images_of(parts: Iterable[Part]) -> list[Path]:
+    return [image for part in parts for image in part.images]

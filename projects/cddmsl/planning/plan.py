@@ -1,178 +1,96 @@
 """Make all the choices of `cddmsl init`, and say why."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cddmsl.common.errors import InputError
-from cddmsl.common.mirroring import sided_names
+import numpy as np
+
 from cddmsl.common.printing import printable
-from cddmsl.datasets.formats.source import tidy
-from cddmsl.planning import recipes
+from cddmsl.datasets.records import Kind
+from cddmsl.planning import limits, recipes
 from cddmsl.planning.hardware import Hardware
-from cddmsl.planning.limits import Crowding
-from cddmsl.planning.parts import Part, Spec, listing
-from cddmsl.planning.recipes import Recipe
+from cddmsl.planning.parts import Part, Survey, listing, records_of
 from cddmsl.planning.schedule import Schedule, make_schedule
-from cddmsl.planning.survey import Survey, survey
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`reasons` has a sentence for each choice. They hold none of the user's text, so they can be comments."""
+    """`reasons` explains each choice. It holds none of the user's text, so it can go into comments."""
 
     data: Survey
-    descriptions: dict[str, str]
     hardware: Hardware
-    recipe: Recipe
+    recipe: recipes.Recipe
+    setup: recipes.Setup
     schedule: Schedule
-    crowding: Crowding
-    mirror: bool
     reasons: dict[str, str]
 
 
-def make_plan(
-    hardware: Hardware,
-    labelled: Sequence[Path],
-    unlabelled: Sequence[Path],
-    tests: Sequence[str] = (),
-    classes: Sequence[str] | None = None,
-    descriptions: Sequence[str] = (),
-    iters: tuple[int, int] | None = None,
-    detector: str = "auto",
-    aliases: Sequence[str] = (),
-    image_folders: Sequence[str] = (),
-    mirror: bool = True,
-) -> Plan:
-    """Texts are as the flags of `cddmsl init` take them, such as `NAME=SET` for `tests`."""
-    if iters and (iters[0] < 1 or iters[1] < 0):
-        raise InputError(
-            f"--iters takes two numbers of steps, the first above 0, such as 400 400, not {iters[0]} {iters[1]}."
-        )
-    limit = recipes.GPU_VALIDATION_IMAGES if hardware.gpus else recipes.CPU_VALIDATION_IMAGES
-    labelled_specs, test_specs = _specs(labelled), _test_sets(tests)
-    _add_image_folders(image_folders, labelled_specs, test_specs)
-    renamed = dict(_readings(text, "--alias takes OTHER=CLASS")[0] for text in aliases)
-    data = survey(labelled_specs, _specs(unlabelled), test_specs, classes, renamed, limit)
-    described = _descriptions(descriptions, data)
-    if mirror and (sided := sided_names([*data.classes, *described.values()])):
-        mirror = False
-        data.notes.append(f"No image is mirrored, as these classes tell left from right: {listing(sided)}.")
-    crowding = Crowding.of(data.training_records, (record for part in data.tests for record in part.records))
-    recipe = recipes.RECIPES[recipes.AUTO if detector == "auto" else detector]
-    images, object_size = _count(data.labelled), data.object_size
-    small = object_size < recipes.SMALL_OBJECT
-    unlabelled_sizes = [len(part.images) for part in data.unlabelled]
-    schedule = make_schedule(recipe, hardware, images, unlabelled_sizes, _count(data.tests), small, crowding, iters)
+def make_plan(data: Survey, hardware: Hardware, detector: str, iters: tuple[int, int] | None) -> Plan:
+    records, crowding = records_of(data.labelled), limits.Crowding.of(data)
+    sides = [(own.boxes[:, 2:] - own.boxes[:, :2])[own.kinds != Kind.CROWD] / own.size for own in records]
+    object_size = np.median(np.concatenate(sides).prod(1)) ** 0.5  # As a share of the image's side.
+    situation = ("gpu" if hardware.gpus else "cpu") + ("_small_objects" if object_size < recipes.SMALL_OBJECT else "")
+    recipe = recipes.RECIPES[detector]
+    fit = limits.fit_owlvit if detector == "owlvit" else limits.fit_resnet
+    setup = fit(recipe.setups.get("slow_cpu" if hardware.is_slow_cpu else situation, recipe.setups["cpu"]), crowding)
+    unlabelled = [len(part.records) for part in data.unlabelled]
+    schedule = make_schedule(recipe, setup, hardware, len(records), unlabelled, iters)
 
-    steps = schedule.burn_in + schedule.joint
-    sizing = "as asked" if iters else f"sized for {images:,} labelled images"
-    if not iters and steps < schedule.uncut_steps:
-        sizing = f"cut from {schedule.uncut_steps:,} to keep a run on this CPU short"
-    size = f"{schedule.setup.about}; the median object spans {object_size:.1%} of its image's side"
-    if not hardware.gpus and hardware.gflops < recipes.SLOW_CPU_GFLOPS:
-        size += ", and this CPU is slow"
+    length = "You chose this length with --iters." if iters else f"This length suits {len(records):,} labelled images."
+    if not iters and schedule.burn_in + schedule.joint < schedule.uncut_steps:
+        length = f"A faster machine would get {schedule.uncut_steps:,} steps in all."
+    size = f"squares of {setup.side} px" if detector == "owlvit" else f"{setup.side} px on the short side"
+    tiles = "one tile, because this CPU is slow. A tile is" if hardware.is_slow_cpu else "tiles. A tile is"
     reasons = {
-        "Detector": f"{recipe.title}: {recipe.about if detector == 'auto' else 'as asked'}",
-        "Image size": size,
-        "Limit": f"{crowding.detections:,} detections an image; the fullest one has {crowding.most:,} objects",
-        "Schedule": f"{schedule.burn_in:,} steps of burn-in and {schedule.joint:,} joint ones, of {schedule.batch} "
-        f"images each; {sizing}",
+        "Detector": recipe.about,
+        "Image size": f"Images are scaled to {size}. The median object spans {object_size:.1%} of its image's side. "
+        f"Where the detector finds small objects, it also searches {tiles} an enlarged part of the image.",
+        "Limit": f"The detector reports up to {crowding.detections:,} objects in an image. Your fullest image has "
+        f"{crowding.most:,}.",
+        "Schedule": f"Training starts with the burn-in: {schedule.burn_in:,} steps on the labelled images alone. "
+        f"Then a teacher model predicts boxes for the unlabelled images, and {schedule.joint:,} more steps train on "
+        f"both kinds of image. Each step takes {schedule.batch} images. {length}",
     }
-    return Plan(data, described, hardware, recipe, schedule, crowding, mirror, reasons)
+    return Plan(data, hardware, recipe, setup, schedule, reasons)
 
 
 def explanation(plan: Plan, config: Path) -> str:
     data, hardware, schedule = plan.data, plan.hardware, plan.schedule
-    duration = f"about {_duration(schedule.training_seconds)} of training"
-    least, most = map(_duration, schedule.scoring_seconds)
+    scoring = schedule.scoring_seconds * len(records_of(data.tests))
+    least, most = _duration(scoring), _duration(scoring * (1 + plan.setup.tiles / plan.setup.test_image))
+    time = f"Training takes about {_duration(schedule.training_seconds)}."
     if data.tests:
-        duration += f" and {least} of scoring" + f" (up to {most} with tiles)" * (most != least)
+        time += f" Scoring takes about {least}" + ("." if most == least else f", or up to {most} with tiles.")
     if hardware.gpus:
-        duration += "; a rough guess, as no run on a GPU has been timed"
+        time += " This is a rough guess, because no run on a GPU has been timed."
     rows = {
-        "Classes": listing(data.classes),
+        "Classes": listing(data.classes.names),
         "Labelled": _sizes(data.labelled),
         "Unlabelled": _sizes(data.unlabelled),
-        "Scored on": f"{_sizes(data.tests) or 'nothing'}; {data.validation}",
+        "Scored on": " ".join([f"{_sizes(data.tests) or 'No images'}.", *data.validation]),
         "Hardware": f"{hardware.name}, {hardware.gflops:,.0f} GFLOP/s in {hardware.precision}",
         **plan.reasons,
-        "Time": duration,
+        "Time": time,
     }
+    wrapper = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+    lines = [f"{title:<12}" + f"\n{'':<12}".join(wrapper.wrap(printable(text))) for title, text in rows.items()]
     notes = list(dict.fromkeys(data.notes))
-    if schedule.scoring_seconds[0] > 60 * recipes.LONG_SCORING_MINUTES:
+    if scoring > 60 * recipes.LONG_SCORING_MINUTES:
         notes.append("To score fewer images, train with --cfg-options test_dataloader.dataset.limit=200.")
-    lines = [*(f"{title:<12}{text}" for title, text in rows.items()), *(f"{'Note':<12}{note}" for note in notes)]
+    lines += [f"{'Note':<12}{printable(note)}" for note in notes]  # Not wrapped, so that their flags can be copied.
     command = ["cddmsl", "train", f"./{config}" if str(config).startswith("-") else str(config)]
     if hardware.gpus > 1:
-        command = ["torchrun", "--standalone", f"--nproc-per-node={hardware.gpus}", "--no-python", *command]
-        command.append("--launcher=pytorch")
-    lines += ["", f"Wrote {config}. Train with this command, or add --trial to measure time and memory first:"]
-    return "\n".join([*map(printable, lines), "", f"  {shlex.join(command)}"])
-
-
-def _absolute(path: Path | str) -> str:
-    return str(tidy(Path(path).expanduser().absolute()))
-
-
-def _specs(paths: Iterable[Path]) -> list[Spec]:
-    return [{"path": path} for path in dict.fromkeys(map(_absolute, paths))]
-
-
-def _add_image_folders(texts: Sequence[str], labelled: Sequence[Spec], tests: dict[str, Spec]) -> None:
-    """Each text is `SET=DIR`, with a set's path or a test's name, or only `DIR` for the one labelled set."""
-    by_path = {spec["path"]: spec for spec in (*tests.values(), *labelled)}
-    for text in texts:
-        readings = _readings(text, "--images takes DIR or SET=DIR") if "=" in text[1:-1] else []
-        known = [
-            (spec, folder) for name, folder in readings if (spec := tests.get(name) or by_path.get(_absolute(name)))
-        ]
-        spec, folder = known[0] if known else (labelled[0], text)
-        if not Path(_absolute(folder)).exists():
-            raise InputError(f"--images {text}: is no folder. Give DIR, or SET=DIR with a set's path or a test's name.")
-        if "images" in spec or (not known and len(labelled) > 1):
-            raise InputError(f"--images {text}: say which set it belongs to, as SET=DIR. Each set takes one folder.")
-        spec["images"] = _absolute(folder)
-
-
-def _readings(text: str, flag: str) -> list[tuple[str, str]]:
-    """Every way to part `NAME=VALUE`, since either side may hold `=`."""
-    cuts = [cut for cut in range(1, len(text) - 1) if text[cut] == "="]
-    if not cuts:
-        raise InputError(f"{flag}, not {text!r}.")
-    return [(text[:cut], text[cut + 1 :]) for cut in cuts]
-
-
-def _test_sets(texts: Sequence[str]) -> dict[str, Spec]:
-    found = {}
-    for text in texts:
-        readings = [(name, _absolute(path)) for name, path in _readings(text, "--test takes NAME=SET")]
-        name, path = next((reading for reading in readings if Path(reading[1]).exists()), readings[0])
-        if name in found or name in ("_delete_", "_scope_"):  # MMEngine takes these keys as instructions.
-            raise InputError(f"The test name {name!r} is taken. Give each --test a name of its own.")
-        found[name] = {"path": path}
-    return found
-
-
-def _descriptions(texts: Sequence[str], data: Survey) -> dict[str, str]:
-    found, classes = {}, data.class_list
-    for text in texts:
-        readings = _readings(text, "--describe takes NAME=WORDS")
-        known = [(label, words) for name, words in readings if (label := classes.index(name)) is not None]
-        if not known:
-            raise InputError(f"--describe names {readings[0][0]!r}, which is no class. Choose from {data.classes}.")
-        label, words = known[-1]
-        found[data.classes[label]] = words
-    return found
-
-
-def _count(parts: Iterable[Part]) -> int:
-    return sum(len(part.images) for part in parts)
+        torchrun = ["torchrun", "--standalone", f"--nproc-per-node={hardware.gpus}", "--no-python"]
+        command = [*torchrun, *command, "--launcher=pytorch"]
+    advice = f"Wrote {config}. Train with this command, or add --trial to measure time and memory first:"
+    return "\n".join([*lines, "", printable(advice), "", f"  {shlex.join(command)}"])
 
 
 def _sizes(parts: Iterable[Part]) -> str:
-    return ", ".join(f"{part.name} ({len(part.images):,} image{'s' * (len(part.images) > 1)})" for part in parts)
+    return ", ".join(f"{part.name} ({len(part.records):,} image{'s' * (len(part.records) > 1)})" for part in parts)
 
 
 def _duration(seconds: float) -> str:

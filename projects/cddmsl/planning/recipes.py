@@ -32,96 +32,69 @@ GPU_MIN_STEP, GPU_MIN_TEST_IMAGE = 0.15, 0.03  # Seconds of loading and launchin
 
 @dataclass(frozen=True)
 class Setup:
-    """An image size and its cost.
+    """An image size in pixels, its cost in seconds, and the settings that differ from the recipe's, by dotted key."""
 
-    Attributes:
-        settings: Config assignments, by their left side.
-        tiles: The most seconds that tiles add to a test image. The detector cuts them where it sees small objects.
-    """
-
-    about: str
+    side: int
     burn_in_step: float
     joint_step: float
     test_image: float
+    tiles: float  # The most that tiles add to a test image.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    tiles: float = 0
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Attributes:
-    steps: For `REFERENCE_IMAGES` labelled images on a CPU.
-    cpu_minutes: The most that preparation and steps may take on any CPU.
-    preparation: Seconds before step one, for training a teacher.
-    teacher: The config of another detector that teaches this one.
-    """
-
-    title: str
     about: str
     base: str
-    steps: int
+    steps: int  # For `REFERENCE_IMAGES` labelled images on a CPU.
     burn_in_share: float
-    cpu_minutes: float
-    preparation: float
-    plain: Setup
-    small_objects: Setup
-    slow_cpu: Setup
-    gpu: Setup
-    gpu_small_objects: Setup
-    teacher: str | None = None
+    cpu_minutes: float  # The most that preparation and steps may take on any CPU.
+    setups: Mapping[str, Setup]  # By situation. "cpu" also serves every situation that has no entry.
+    teacher: str | None = None  # The config of another detector that teaches this one.
+    preparation: float = 0  # Seconds before step one, for training that teacher.
 
 
 def _resnet_size(side: int) -> dict[str, Any]:
     scales = [(side * tenths * 4 // 25, side * tenths // 10) for tenths in (8, 9, 10, 11)]
     return {
-        "_base_.train_dataloader.dataset.pipeline[0].scales": scales,
-        "_base_.test_dataloader.dataset.pipeline[1].scale": scales[2],
+        "train_dataloader.dataset.pipeline[0].scales": scales,
+        "test_dataloader.dataset.pipeline[1].scale": scales[2],
     }
 
 
-_MORE_REGIONS = {"_base_.model.train_cfg.rpn_proposal.max_per_img": 512, "_base_.model.train_cfg.rcnn.sampler.num": 128}
-_MORE_REGIONS |= {"_base_.model.test_cfg.rpn.max_per_img": 300}
-_RESNET = Setup("320 px on the short side, and tiles where it sees small objects", 0.32, 0.4, 0.22, tiles=0.41)
-_RESNET_FEW_TILES = replace(
-    _RESNET, about="320 px on the short side, and at most one tile", settings={"_base_.model.tiles.most": 1}, tiles=0.22
-)
-_OWLVIT = Setup("768 px, and tiles where it sees small objects", 1.15, 1.15, 0.52, {"input_size": None}, tiles=1.05)
-_OWLVIT_FEW_TILES = replace(
-    _OWLVIT, about="768 px, and at most one tile", settings={"_base_.model.tiles.most": 2}, tiles=0.26
-)
+_MORE_REGIONS = {
+    "model.train_cfg.rpn_proposal.max_per_img": 512,
+    "model.train_cfg.rcnn.sampler.num": 128,
+    "model.test_cfg.rpn.max_per_img": 300,
+}
+_RESNET = Setup(320, 0.32, 0.4, 0.22, 0.41)
+_OWLVIT = Setup(768, 1.15, 1.15, 0.52, 1.05, {"input_size": None})
 
 RECIPES = {
     "owlvit": Recipe(
-        title="OWL-ViT",
-        about="it has scored far above the paper's ResNet at every data size tried",
+        about="The detector is OWL-ViT. It scored far higher than the paper's ResNet at every data size tried.",
         base="own_owlvit.py",
         steps=800,
         burn_in_share=0.5,
         cpu_minutes=27,
-        preparation=0,
-        plain=_OWLVIT,
-        small_objects=_OWLVIT,
-        slow_cpu=_OWLVIT_FEW_TILES,
-        gpu=_OWLVIT,
-        gpu_small_objects=_OWLVIT,
+        setups={"cpu": _OWLVIT, "slow_cpu": replace(_OWLVIT, tiles=0.26, settings={"model.tiles.most": 2})},
     ),
     "resnet": Recipe(
-        title="Faster R-CNN on CLIP's ResNet-50",
-        about="it is the paper's detector, here with new heads on a frozen encoder, and OWL-ViT as its teacher",
+        about="The detector is the paper's Faster R-CNN, on a frozen CLIP ResNet-50. OWL-ViT is its teacher.",
         base="own_resnet.py",
-        teacher="owlvit_teacher.py",
         steps=3000,
         burn_in_share=4 / 15,
         cpu_minutes=38,
+        setups={
+            "cpu": _RESNET,
+            "slow_cpu": replace(_RESNET, tiles=0.22, settings={"model.tiles.most": 1}),
+            # The larger setups were not timed: their seconds grow with pixels and regions.
+            "cpu_small_objects": Setup(480, 0.55, 0.7, 0.3, 0.56, _resnet_size(480)),
+            "gpu": Setup(640, 1.3, 1.6, 1.0, 1.9, _resnet_size(640) | _MORE_REGIONS),
+            "gpu_small_objects": Setup(800, 1.7, 2.1, 1.1, 2.0, _resnet_size(800) | _MORE_REGIONS),
+        },
+        teacher="owlvit_teacher.py",
         preparation=460,
-        plain=_RESNET,
-        slow_cpu=_RESNET_FEW_TILES,
-        # The larger setups were not timed: their seconds grow with pixels and regions.
-        small_objects=Setup("480 px on the short side, and tiles", 0.55, 0.7, 0.3, _resnet_size(480), tiles=0.56),
-        gpu=Setup("640 px on the short side, and tiles", 1.3, 1.6, 1.0, _resnet_size(640) | _MORE_REGIONS, tiles=1.9),
-        gpu_small_objects=Setup(
-            "800 px on the short side, and tiles", 1.7, 2.1, 1.1, _resnet_size(800) | _MORE_REGIONS, tiles=2.0
-        ),
     ),
 }
 AUTO = "owlvit"

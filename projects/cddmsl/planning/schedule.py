@@ -1,79 +1,60 @@
-"""Size a recipe for the data and the hardware."""
+"""Choose the number of steps for the data and the hardware, and estimate how long they take."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cddmsl.datasets.taught import TAUGHT_SHARE
-from cddmsl.planning import limits, recipes
+from cddmsl.planning import recipes
 from cddmsl.planning.hardware import Hardware
-from cddmsl.planning.limits import Crowding
-from cddmsl.planning.recipes import Recipe, Setup
 
 _ROUND = 50  # Steps
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """`batch` is the total over all GPUs. `uncut_steps` is what the data would get if time were free."""
-
-    setup: Setup
-    batch: int
+    batch: int  # The total over all GPUs.
     burn_in: int
     joint: int
-    uncut_steps: int
+    uncut_steps: int  # What the data would get if time were free.
     training_seconds: float
-    scoring_seconds: tuple[float, float]  # With no tiles, and with many.
+    scoring_seconds: float  # For each test image, without tiles.
 
 
 def make_schedule(
-    recipe: Recipe,
+    recipe: recipes.Recipe,
+    setup: recipes.Setup,
     hardware: Hardware,
     images: int,
     unlabelled: Sequence[int],
-    test_images: int,
-    small_objects: bool,
-    crowding: Crowding,
     iters: tuple[int, int] | None = None,
 ) -> Schedule:
-    """`unlabelled` has the number of images in each unlabelled set."""
+    """`images` is the number of labelled images, and `unlabelled` has the number in each unlabelled set."""
     wanted = recipe.steps * (images / recipes.REFERENCE_IMAGES) ** recipes.STEPS_EXPONENT
-    slowness = recipes.REFERENCE_GFLOPS / hardware.gflops
-    fit = limits.fit_owlvit if recipe is recipes.RECIPES["owlvit"] else limits.fit_resnet
+    slowness, devices = recipes.REFERENCE_GFLOPS / hardware.gflops, max(hardware.gpus, 1)
     if hardware.gpus:
-        setup = fit(recipe.gpu_small_objects if small_objects else recipe.gpu, crowding)
-        each = math.ceil(
-            (recipes.GPU_BATCH if images < recipes.LARGE_DATA else recipes.GPU_LARGE_BATCH) / hardware.gpus
-        )
-        batch, wanted = each * hardware.gpus, wanted * recipes.GPU_STEPS_FACTOR
+        wanted *= recipes.GPU_STEPS_FACTOR
         slowness /= recipes.GPU_EFFICIENCY
-        burn_in_step, joint_step = (
-            max(seconds * slowness * each / recipes.REFERENCE_BATCH, recipes.GPU_MIN_STEP)
-            for seconds in (setup.burn_in_step, setup.joint_step)
-        )
-        test_image = max(setup.test_image * slowness, recipes.GPU_MIN_TEST_IMAGE) / hardware.gpus
-        budget, teaching = math.inf, recipes.TEACHING_IMAGE * slowness / hardware.gpus
+        min_batch = recipes.GPU_BATCH if images < recipes.LARGE_DATA else recipes.GPU_LARGE_BATCH
+        per_device = math.ceil(min_batch / devices)
+        budget, min_step, min_test_image = math.inf, recipes.GPU_MIN_STEP, recipes.GPU_MIN_TEST_IMAGE
     else:
-        setup = recipe.small_objects if small_objects else recipe.plain
-        setup = fit(recipe.slow_cpu if hardware.gflops < recipes.SLOW_CPU_GFLOPS else setup, crowding)
-        batch, slowness = recipes.REFERENCE_BATCH, slowness**recipes.CPU_RATE_EXPONENT
-        burn_in_step, joint_step, test_image = (
-            seconds * slowness for seconds in (setup.burn_in_step, setup.joint_step, setup.test_image)
-        )
-        budget, teaching = 60 * recipe.cpu_minutes, recipes.TEACHING_IMAGE * slowness
+        slowness **= recipes.CPU_RATE_EXPONENT
+        per_device = recipes.REFERENCE_BATCH
+        budget, min_step, min_test_image = 60 * recipe.cpu_minutes, 0, 0
+    batch, step_slowness = per_device * devices, slowness * per_device / recipes.REFERENCE_BATCH
 
     def seconds(burn_in: int, joint: int) -> float:
         taught = sum(min(size, joint * batch * TAUGHT_SHARE) for size in unlabelled)
-        return recipe.preparation * slowness + burn_in * burn_in_step + taught * teaching + joint * joint_step
+        teaching = (recipe.preparation + taught * recipes.TEACHING_IMAGE / devices) * slowness
+        burning_in = burn_in * max(setup.burn_in_step * step_slowness, min_step)
+        return burning_in + teaching + joint * max(setup.joint_step * step_slowness, min_step)
 
-    lengths = range(_rounded(wanted), recipes.MIN_STEPS - 1, -_ROUND)
-    stages = [(burn_in := round(steps * recipe.burn_in_share), steps - burn_in) for steps in lengths]
-    burn_in, joint = iters or next((own for own in stages if seconds(*own) <= budget), stages[-1])
-    training = seconds(burn_in, joint)
-    scoring = 2 * test_images * test_image  # Before and after training.
-    tiled = scoring * (1 + setup.tiles / setup.test_image)
-    return Schedule(setup, batch, burn_in, joint, _rounded(wanted), training, (scoring, tiled))
-
-
-def _rounded(steps: float) -> int:
-    return min(max(round(steps / _ROUND) * _ROUND, recipes.MIN_STEPS), recipes.MAX_STEPS)
+    uncut_steps = min(max(round(wanted / _ROUND) * _ROUND, recipes.MIN_STEPS), recipes.MAX_STEPS)
+    for steps in range(uncut_steps, recipes.MIN_STEPS - 1, -_ROUND):
+        burn_in = round(steps * recipe.burn_in_share)
+        if seconds(burn_in, steps - burn_in) <= budget:
+            break
+    burn_in, joint = iters or (burn_in, steps - burn_in)
+    scoring = 2 * max(setup.test_image * slowness, min_test_image) / devices  # Before and after training.
+    return Schedule(batch, burn_in, joint, uncut_steps, seconds(burn_in, joint), scoring)

@@ -1,55 +1,29 @@
 """Read a user's sets, and settle the classes and which images are trained on and which are scored."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
 
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.names import ClassList
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
+from cddmsl.datasets.formats.annotations import FITS_STORED_PIXELS
+from cddmsl.datasets.formats.source import Role
 from cddmsl.datasets.formats.splits import role_of
 from cddmsl.datasets.images import read_header
-from cddmsl.datasets.records import Kind, Record
-from cddmsl.datasets.sets import ImageSet
-from cddmsl.planning import parts
+from cddmsl.datasets.records import Kind
+from cddmsl.datasets.unlabelled import unlabelled_records
 from cddmsl.planning.classes import choose_classes, set_notes
-from cddmsl.planning.parts import Part, Spec, listing, named, unused
-from cddmsl.planning.splitting import Splitter
+from cddmsl.planning.parts import Part, Spec, Survey, images_of, listing, records_of
+from cddmsl.planning.splitting import split
 
-
-@dataclass
-class Survey:
-    """`validation` says where the labelled domain's test images come from, and `notes` what else a user should know."""
-
-    classes: list[str]
-    aliases: dict[str, str | None]
-    labelled: list[Part] = field(default_factory=list)
-    unlabelled: list[Part] = field(default_factory=list)
-    tests: list[Part] = field(default_factory=list)
-    validation: str = ""
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def class_list(self) -> ClassList:
-        return ClassList(self.classes, self.aliases)
-
-    @property
-    def training_records(self) -> list[Record]:
-        return [record for part in self.labelled for record in part.records]
-
-    @property
-    def object_size(self) -> float:
-        """The median side of a training box, as a share of its image's."""
-        areas = [
-            np.prod(record.boxes[:, 2:] - record.boxes[:, :2], axis=1)[record.kinds != Kind.CROWD]
-            / np.prod(record.size)
-            for record in self.training_records
-        ]
-        return float(np.median(np.concatenate(areas))) ** 0.5
+_GENERIC_NAME = re.compile(
+    r"(_?annotations.*|data(set)?|instances.*|imagesets|main|(jpeg)?images|labels|train(val|ing)?\d*"
+    r"|val(id(ation)?)?\d*|test|result|obj|classes|default)",
+    re.IGNORECASE,
+)
 
 
 def survey(
@@ -62,100 +36,112 @@ def survey(
 ) -> Survey:
     """Paths are absolute. The labelled domain is scored on at most `validation_images` images."""
     problems: list[str] = []
-    specs: dict[str, Spec] = {}
-    own: list[ImageSet] = []
-    for name, spec in named(labelled).items():
+    specs, own_sets, unlabelled_parts = {}, [], []
+    for name, spec in _named(labelled).items():
         with collect_problems(problems):
-            specs[name], loaded = parts.load(spec, "train")
+            specs[name], loaded = _load(spec, "train")
             if not loaded.declared:
                 raise InputError(sets.no_labels(loaded.path))
-            own.append(loaded)
-    styles = [Part(name, spec, []) for name, spec in named(unlabelled).items()]
-    for part in styles:
+            own_sets.append(loaded)
+    for name, spec in _named(unlabelled).items():
         with collect_problems(problems):
-            part.images = sets.unlabelled_images(part.spec)
-        for image in part.images:
-            with collect_problems(problems):
-                read_header(image)
-    if len(own) < len(labelled):
+            unlabelled_parts.append(Part(name, spec, unlabelled_records(spec)))
+    for image in images_of(unlabelled_parts):
+        with collect_problems(problems):
+            read_header(image)
+    if len(own_sets) < len(labelled):
         raise InputError(*problems)
 
-    found = Survey(*choose_classes(own, classes, aliases), unlabelled=styles)
+    data = Survey(*choose_classes(own_sets, classes, aliases), unlabelled_parts)
     with collect_problems(problems):
-        for name, loaded in sets.load_training_sets(specs, found.class_list).items():
-            found.labelled.append(part := Part.of(name, specs[name], loaded.records))
-            part.notes = set_notes(loaded, "train", found.aliases)
+        for name, loaded in sets.load_training_sets(specs, data.classes).items():
+            data.labelled.append(Part(name, specs[name], loaded.records, set_notes(loaded, "train", data.aliases)))
     for name, spec in tests.items():
         with collect_problems(problems):
-            found.tests.append(_given_test(name, spec, labelled[0].get("images"), found))
+            data.tests.append(_given_test(name, spec, labelled[0].get("images"), data))
     if problems:
         raise InputError(*problems)
-    _split(found, validation_images)
-    return found
 
+    taken = [part.name for part in data.tests + data.unlabelled]
+    validations: dict[str, list[Part]] = {}
+    for part in data.labelled:
+        taken += validations
+        name = _unused(f"{part.name}_val" if part.name in taken else part.name, taken)
+        validations[name] = list(_validation_splits(name, part.spec, data))
+    split(data, validations, validation_images)
+    data.notes += [f"{part.spec['path']}: {note}" for part in data.labelled + data.unlabelled for note in part.notes]
+    data.notes += [f"Test set {part.name}: {note}" for part in data.tests for note in part.notes]
 
-def _split(found: Survey, limit: int) -> None:
-    names = [part.name for part in (*found.tests, *found.unlabelled)]
-    candidates = {}
-    for source in found.labelled:
-        names.append(name := unused(f"{source.name}_val" if source.name in names else source.name, names))
-        candidates[name] = list(_own_validations(name, source, found))
-    added, found.validation = Splitter(found.labelled, found.unlabelled, found.tests, candidates, limit).split()
-    found.tests = added + found.tests
-    for part in (*found.labelled, *found.unlabelled):
-        found.notes += [f"{part.spec['path']}: {note}" for note in part.notes]
-    for part in found.tests:
-        found.notes += [f"Test set {part.name}: {note}" for note in part.notes]
-
-    trained = {label for record in found.training_records for label in record.labels.tolist()}
+    trained = {label for record in records_of(data.labelled) for label in record.labels.tolist()}
     if not trained:
         raise InputError("Every labelled image with a box is also a test image. Give --test other images.")
-    if absent := [name for label, name in enumerate(found.classes) if label not in trained]:
-        found.notes.append(f"No training box shows {listing(absent)}, so training teaches nothing about that.")
+    if absent := [name for label, name in enumerate(data.classes.names) if label not in trained]:
+        data.notes.append(f"No training image has a box of {listing(absent)}, so these classes are not learned.")
+    return data
 
 
-def _given_test(name: str, spec: Spec, shared_folder: str | None, found: Survey) -> Part:
+def _named(specs: Iterable[Spec]) -> dict[str, Spec]:
+    """Each set is named after the last part of its path that is not generic: `day` for day/annotations/train.json."""
+    named: dict[str, Spec] = {}
+    for spec in specs:
+        path = Path(spec["path"])
+        names = [path.name if path.is_dir() else path.stem, *(parent.name for parent in path.parents)]
+        name = next((name for name in names if name and not _GENERIC_NAME.fullmatch(name)), "set")
+        # Results count a test domain as seen if an unlabelled set has its name.
+        name = re.sub(r"(?<=.)[-_ ]unlabell?ed$", "", name).strip("_") or "set"
+        named[_unused(name, named)] = spec
+    return named
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return next(new for new in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if new not in taken)
+
+
+def _load(spec: Spec, role: Role, classes: ClassList | None = None) -> tuple[Spec, sets.ImageSet]:
+    """The set and its spec, which gains `exif=False` if every turned photo was labelled on its stored pixels."""
+    loaded = sets.load_set(spec, role, classes)
+    if loaded.exif and (stored := set(loaded.warnings.get(FITS_STORED_PIXELS, ()))):
+        headers = (read_header(record.image) for record in loaded.records if str(record.image) not in stored)
+        if all(header.size(True) == header.size(False) for header in headers):
+            return _load(spec | {"exif": False}, role, classes)
+    return spec, loaded
+
+
+def _given_test(name: str, spec: Spec, shared_folder: str | None, data: Survey) -> Part:
     """A set's `test` split comes before its `val`. Labels without images may share the labelled set's `--images`."""
     reader, source = locate(spec, "test")
-    splits = [split for split in reader.splits(source.path, "test") if role_of(split) == "test"]
-    specs = [*(spec | {"split": split} for split in splits), spec]
-    shared = [{"images": shared_folder} | own for own in specs if shared_folder]
-    for candidate in specs + shared:
+    specs = [spec | {"split": split} for split in reader.splits(source.path, "test") if role_of(split) == "test"]
+    specs.append(spec)
+    for candidate in specs + [{"images": shared_folder} | own for own in specs if shared_folder]:
         with suppress(InputError):
-            return _test_part(name, candidate, found)
-    return _test_part(name, spec, found)
+            return _test_part(name, candidate, data)
+    return _test_part(name, spec, data)  # Raises the error about the set as the user gave it.
 
 
-def _test_part(name: str, spec: Spec, found: Survey) -> Part:
-    spec, loaded = parts.load(spec, "test", found.class_list)
+def _test_part(name: str, spec: Spec, data: Survey) -> Part:
+    spec, loaded = _load(spec, "test", data.classes)
     if not any(loaded.box_counts(Kind.OBJECT).values()):
         raise InputError(f"{loaded.path}: has only difficult boxes, which are not scored. Test on another set.")
-    part = Part.of(name, spec, loaded.records)
-    part.notes = set_notes(loaded, "test", found.aliases)
-    return part
+    return Part(name, spec, loaded.records, set_notes(loaded, "test", data.aliases))
 
 
-def _own_validations(name: str, source: Part, found: Survey) -> Iterator[Part]:
-    for spec in _validation_specs(source.spec):
+def _validation_splits(name: str, spec: Spec, data: Survey) -> Iterator[Part]:
+    """A labelled set's own test split, and then the sets whose paths have `val` where its own has `train`."""
+    if "images" in spec and (folders := _validation_paths(spec["images"])):
+        spec = spec | {"images": folders[0]}
+    own = [spec] if locate(spec, "train")[1].split != locate(spec, "test")[1].split else []
+    for candidate in own + [spec | {"path": path} for path in _validation_paths(spec["path"])]:
         try:
-            yield _test_part(name, spec, found)
+            yield _test_part(name, candidate, data)
         except InputError as error:
-            found.notes.append(f"Validation images are passed over. {error.args[0]}")
+            data.notes.append(f"A validation split is not used. {error.args[0]}")
 
 
-def _validation_specs(spec: Spec) -> Iterator[Spec]:
-    """The set's own test split, and then paths like its own with `val` for `train`."""
-    folders = [{"images": folder} for folder in _beside(spec["images"])] if "images" in spec else []
-    spec = spec | next(iter(folders), {})
-    if locate(spec, "train")[1].split != locate(spec, "test")[1].split:
-        yield spec
-    yield from (spec | {"path": path} for path in _beside(spec["path"]))
-
-
-def _beside(training: str) -> list[str]:
-    path, found = Path(training), []
+def _validation_paths(training: str) -> list[str]:
+    path, others = Path(training), []
     words = [("trainval", "test"), ("train", "val"), ("train", "valid"), ("train", "validation")]
     for old, new in words + [(old.title(), new.title()) for old, new in words]:
-        found.append(path.with_name(path.name.replace(old, new)))
-        found += [path.parent.with_name(new) / path.name] if path.parent.name == old else []
-    return [str(other) for other in found if other != path and other.exists()]
+        others.append(path.with_name(path.name.replace(old, new)))
+        if path.parent.name == old:
+            others.append(path.parent.with_name(new) / path.name)
+    return [str(other) for other in others if other != path and other.exists()]

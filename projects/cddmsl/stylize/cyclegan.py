@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from mmdet.registry import MODELS
 from mmengine import dist
-from mmengine.model import BaseModel
+from mmengine.model import BaseModel, normal_init
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
@@ -108,9 +108,7 @@ class CycleGAN(BaseModel):
     def init_weights(self) -> None:
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
-                nn.init.normal_(layer.weight, std=0.02)
-                if layer.bias is not None:
-                    nn.init.zeros_(layer.bias)
+                normal_init(layer, std=0.02)
 
     def forward(
         self, labelled: Sequence[Tensor], unlabelled: Sequence[Tensor], pool_draws: Sequence[Tensor], mode: str = "loss"

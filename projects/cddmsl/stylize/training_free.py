@@ -1,6 +1,7 @@
-"""Stylisers that need one style image and no training. Images are (H, W, 3) uint8, of any two sizes."""
+"""Stylisers that need one style image and no training. Images are (H, W, 3) uint8, of any two sizes.
 
-from typing import Protocol
+A styliser returns `image` in the look of `style`, at its own size and with nothing moved.
+"""
 
 import cv2
 import numpy as np
@@ -9,11 +10,6 @@ from mmdet.registry import TRANSFORMS
 _SAMPLED_PIXELS = 16_384
 # Added to each colour variance. Grey images have a singular covariance, and JPEG noise must not become colour.
 _VARIANCE_FLOOR = 16.0
-
-
-class Styliser(Protocol):
-    def __call__(self, image: np.ndarray, style: np.ndarray) -> np.ndarray:
-        """`image` in the look of `style`, at its own size and with nothing moved."""
 
 
 def _colour_statistics(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

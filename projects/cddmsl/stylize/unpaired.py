@@ -1,6 +1,5 @@
 """CycleGAN's training set: pictures of two domains, without labels and without pairs."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +16,9 @@ from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.images import decode, read_header
 from cddmsl.datasets.leaks import shared_images
-from cddmsl.datasets.pairs import switched_on
+from cddmsl.datasets.pairs import Entries, switched_on
 from cddmsl.datasets.sampler import Draw
 from cddmsl.stylize.networks import to_tensor
-
-Sets = Mapping[str, Mapping | None]
 
 
 @DATASETS.register_module()
@@ -37,24 +34,24 @@ class UnpairedDataset(Dataset):
     """
 
     def __init__(
-        self, labelled: Sets, unlabelled: Sets, test: Sets | None = None, load_size: int = 286, crop_size: int = 256
+        self, labelled: Entries, unlabelled: Entries, test: Entries = None, load_size: int = 286, crop_size: int = 256
     ) -> None:
         if load_size < crop_size:
             raise InputError(f"train_dataloader.dataset.load_size ({load_size}) is below crop_size ({crop_size}).")
         self.load_size, self.crop_size = load_size, crop_size
-        self.domains = _pictures({"labelled": switched_on(labelled), "unlabelled": switched_on(unlabelled)})
+        problems: list[str] = []
+        self.domains = {
+            "labelled": _pictures("labelled", labelled, problems),
+            "unlabelled": _pictures("unlabelled", unlabelled, problems),
+        }
+        if problems:
+            problems[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+            raise InputError(*problems)
         self.groups = np.zeros(len(self), int)
         images = [image for pictures in self.domains.values() for image, _ in pictures]
-        problems: list[str] = []
-        for image in images:
-            with collect_problems(problems):
-                read_header(image)
-        problems = problems or [
-            f"{seen} is trained on, but it is the same picture as the test image {tested}. Remove one of them."
-            for seen, tested in shared_images(images, _test_images(switched_on(test)))
-        ]
-        if problems:
-            raise InputError(*problems)
+        if shared := shared_images(images, _test_images(test)):
+            message = "{} is trained on, but it is the same picture as the test image {}. Remove one of them."
+            raise InputError(*(message.format(*pair) for pair in shared))
         print_log(f"CycleGAN: {len(self):,} labelled and {len(images) - len(self):,} unlabelled pictures.", "current")
 
     def __len__(self) -> int:
@@ -76,25 +73,23 @@ class UnpairedDataset(Dataset):
         return to_tensor(crop[:, ::-1] if rng.random() < 0.5 else crop)
 
 
-def _pictures(domains: Mapping[str, Mapping[str, Mapping]]) -> dict[str, list[tuple[Path, bool]]]:
-    """Each domain's files, with whether to honour their EXIF orientation. One error names all that is missing."""
-    problems: list[str] = []
-    pictures: dict[str, list[tuple[Path, bool]]] = {domain: [] for domain in domains}
-    for domain, specs in domains.items():
-        if not specs:
-            problems.append(f"train_dataloader.dataset.{domain} names no set. Add one, as `name=dict(path=...)`.")
-        for spec in specs.values():
-            with collect_problems(problems):
-                pictures[domain] += [(image, spec.get("exif", True)) for image in sets.unlabelled_images(spec)]
-    if problems:
-        problems[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
-        raise InputError(*problems)
+def _pictures(domain: str, specs: Entries, problems: list[str]) -> list[tuple[Path, bool]]:
+    """A domain's files, each with whether its EXIF orientation applies."""
+    if not switched_on(specs):
+        problems.append(f"train_dataloader.dataset.{domain} names no set. Add one, as `name=dict(path=...)`.")
+    pictures = []
+    for spec in switched_on(specs).values():
+        with collect_problems(problems):
+            pictures += [(image, spec.get("exif", True)) for image in sets.unlabelled_images(spec)]
+    for image, _ in pictures:
+        with collect_problems(problems):
+            read_header(image)
     return pictures
 
 
-def _test_images(specs: Mapping[str, Mapping]) -> list[Path]:
+def _test_images(specs: Entries) -> list[Path]:
     images = []
-    for name, spec in specs.items():
+    for name, spec in switched_on(specs).items():
         if absent := sets.missing(spec, "test", labelled=False):
             print_log(f"The test set {name} is not compared with the training pictures. {' '.join(absent)}", "current")
         else:

@@ -9,16 +9,16 @@ from typing import Any
 
 import cv2
 import numpy as np
-from rich.progress import track
 
 from cddmsl.common.errors import InputError, collect_problems
-from cddmsl.common.paths import written_whole
+from cddmsl.common.output_folder import OutputFolder
+from cddmsl.common.progress import track
 from cddmsl.datasets import sets
 from cddmsl.datasets.images import decode, fold, list_images
-from cddmsl.stylize.looks import Look
+from cddmsl.stylize.translators import GeneratorTranslator, StyleTranslator
 
-RECORD = "twins.json"
-_JPEG_QUALITY = 95
+Translator = GeneratorTranslator | StyleTranslator
+RECORD = Path("twins.json")
 
 
 def find_pictures(given: Path, out: Path, problems: list[str]) -> list[Path]:
@@ -38,51 +38,50 @@ def find_pictures(given: Path, out: Path, problems: list[str]) -> list[Path]:
 
 
 def write_twins(
-    sources: Sequence[Path], out: Path, look: Look, max_side: int | None = None, exif: bool = True
+    sources: Sequence[Path], out: Path, translator: Translator, max_side: int | None, exif: bool
 ) -> tuple[int, int]:
     """Returns how many twins were written and how many existed. Bad pictures are reported after the rest is done."""
     problems: list[str] = []
     images = list(dict.fromkeys(image for given in sources for image in find_pictures(given, out, problems)))
     if not images:
         raise InputError(*problems)
-    root = _claim(out, images, look.settings | {"max_side": max_side, "exif": exif})
-    twins = _twin_files(images, root, out, problems)
-    wanted = {image: twin for image, twin in twins.items() if not twin.exists()}
-    written = 0
-    for image, twin in track(wanted.items(), "Stylising", transient=True):
-        with collect_problems(problems):
-            pixels = _stylise(image, look, max_side, exif)
-            quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if twin.suffix == ".jpg" else []
-            with written_whole(twin) as partial:
-                partial.write_bytes(cv2.imencode(twin.suffix, pixels, quality)[1].tobytes())
-            written += 1
+    folder, written = OutputFolder(out, "stylize"), 0
+    with folder.locked():
+        root = _claim(folder, images, translator.settings | {"max_side": max_side, "exif": exif})
+        twins = _twin_names(images, root, problems)
+        wanted = {image: name for image, name in twins.items() if not (out / name).exists()}
+        for image, name in track(wanted.items(), "Stylising"):
+            with collect_problems(problems), folder.writing(name) as partial:
+                twin = _stylise(image, translator, max_side, exif)
+                partial.write_bytes(cv2.imencode(name.suffix, twin)[1].tobytes())  # A JPEG gets quality 95.
+                written += 1
     if problems:
         problems[-1] += f"\nThe other twins are in {out}, {written:,} of them new. Run again to add the rest."
         raise InputError(*problems)
     return written, len(twins) - len(wanted)
 
 
-def _stylise(source: Path, look: Look, max_side: int | None, exif: bool) -> np.ndarray:
+def _stylise(source: Path, translator: Translator, max_side: int | None, exif: bool) -> np.ndarray:
     image = decode(source, exif)
     size = image.shape[1::-1]
     if not max_side or max(size) <= max_side:
-        return look(image, source)
+        return translator(image, source)
     smaller = [max(1, round(side * max_side / max(size))) for side in size]
-    twin = look(cv2.resize(image, smaller, interpolation=cv2.INTER_AREA), source)
+    twin = translator(cv2.resize(image, smaller, interpolation=cv2.INTER_AREA), source)
     return cv2.resize(twin, size, interpolation=cv2.INTER_CUBIC)
 
 
-def _claim(out: Path, images: Sequence[Path], settings: dict[str, Any]) -> Path:
-    """Record how the twins in `out` are made, or insist on it. Returns the source folder that `out` mirrors."""
-    record, place = out / RECORD, out.absolute()
-    if not (out.is_dir() and list_images(out)):
+def _claim(folder: OutputFolder, images: Sequence[Path], settings: dict[str, Any]) -> Path:
+    """Record how the folder's twins are made, or insist on it. Returns the source folder that it mirrors."""
+    out = folder.path
+    if not list_images(out):
         root = _shared_folder(images)
-        with written_whole(record) as partial:  # A relative path lets both folders move together.
-            partial.write_text(json.dumps({"mirrors": relpath(root, place), "settings": settings}, indent=2))
+        with folder.writing(RECORD, replace=True) as partial:  # A relative path lets both folders move together.
+            partial.write_text(json.dumps({"mirrors": relpath(root, out), "settings": settings}, indent=2))
         return root
     try:
-        earlier = json.loads(record.read_text())
-        root, before = Path(normpath(place / earlier["mirrors"])), dict(earlier["settings"])
+        earlier = json.loads((out / RECORD).read_text())
+        root, before = Path(normpath(out.absolute() / earlier["mirrors"])), dict(earlier["settings"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise InputError(f"{out} holds pictures, but no readable {RECORD} about them. Choose another --out.") from None
     if changed := [key for key in before | settings if before.get(key) != settings.get(key)]:
@@ -104,7 +103,7 @@ def _shared_folder(images: Sequence[Path]) -> Path:
     return root.parent if any(fold(image.stem) in on_top for image in images if image.parent != root) else root
 
 
-def _twin_files(images: Sequence[Path], root: Path, out: Path, problems: list[str]) -> dict[Path, Path]:
+def _twin_names(images: Sequence[Path], root: Path, problems: list[str]) -> dict[Path, Path]:
     """A JPEG's twin is a JPEG, and any other's a PNG."""
     namesakes = defaultdict(list)
     for image in images:
@@ -117,5 +116,5 @@ def _twin_files(images: Sequence[Path], root: Path, out: Path, problems: list[st
             suffix = ".jpg" if image.suffix.lower() in (".jpg", ".jpeg", ".jfif") else ".png"
             # A video's frames lie in `.cache`, and a hidden folder would never be searched for twins.
             visible = (part.lstrip(".") for part in image.relative_to(root).parts)
-            twins[image] = out.joinpath(*visible).with_suffix(suffix)
+            twins[image] = Path(*visible).with_suffix(suffix)
     return twins

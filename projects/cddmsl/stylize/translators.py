@@ -1,41 +1,36 @@
-"""The two ways in which `cddmsl stylize` changes a picture."""
+"""The two ways in which `cddmsl stylize` translates a picture into another style.
+
+A translator is called with a picture and its file, and returns the twin. Both are (H, W, 3) uint8 BGR. Its `settings`
+hold all that decides the pixels, in JSON's types.
+"""
 
 import hashlib
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
 
 import cv2
 import numpy as np
 import torch
-from mmdet.registry import TRANSFORMS
 
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.precision import autocast, compute_type
 from cddmsl.common.tensors import fingerprint
 from cddmsl.datasets.images import decode
 from cddmsl.engine.launch import choose_device
-from cddmsl.stylize import training_free  # noqa: F401
 from cddmsl.stylize.generator_weights import load_generator
 from cddmsl.stylize.networks import STRIDE, to_image, to_tensor
+from cddmsl.stylize.training_free import ColourTransfer, DetailTransfer
+
+_STYLISERS = {"colour": ColourTransfer(), "detail": DetailTransfer()}
 
 
-class Look(Protocol):
-    settings: dict[str, Any]  # All that decides the pixels, in JSON's types.
-
-    def __call__(self, image: np.ndarray, source: Path) -> np.ndarray:
-        """The twin of `image`, the picture in the file `source`. Both are (H, W, 3) uint8 BGR."""
-
-
-class GeneratorLook:
+class GeneratorTranslator:
     def __init__(self, file: Path, reverse: bool = False, precision: str = "auto") -> None:
         self.device, self.precision = choose_device(), precision
         self.generator = load_generator(file, reverse).to(self.device)
-        self.settings = {
-            "generator": fingerprint(self.generator),
-            "precision": str(compute_type(precision, self.device)).removeprefix("torch."),
-        }
+        dtype = str(compute_type(precision, self.device)).removeprefix("torch.")
+        self.settings = {"generator": fingerprint(self.generator), "precision": dtype}
 
     @torch.inference_mode()
     def __call__(self, image: np.ndarray, source: Path) -> np.ndarray:
@@ -53,11 +48,11 @@ class GeneratorLook:
         return to_image(twin)
 
 
-class StyleLook:
+class StyleTranslator:
     """Training-free. A source's name chooses its style picture, so neither order nor interruption changes a twin."""
 
     def __init__(self, styles: Sequence[Path], stylisers: Sequence[str]) -> None:
-        self.styles, self.stylisers = list(styles), [TRANSFORMS.build({"type": name}) for name in stylisers]
+        self.styles, self.stylisers = list(styles), [_STYLISERS[name] for name in stylisers]
         problems: list[str] = []
         digest = hashlib.sha256()
         for style in styles:  # Removing a bad one later would change every picture's choice.
@@ -66,7 +61,7 @@ class StyleLook:
                 digest.update(style.read_bytes())
         if problems:
             raise InputError(*problems)
-        self.settings = {"style": digest.hexdigest()[:16], "stylisers": list(stylisers)}
+        self.settings = {"style": digest.hexdigest()[:16], "stylisers": [type(own).__name__ for own in self.stylisers]}
 
     def __call__(self, image: np.ndarray, source: Path) -> np.ndarray:
         rng = np.random.default_rng(zlib.crc32(bytes(Path(source.name))))
