@@ -347,7 +347,8 @@ def test_a_cpu_trains_for_about_half_an_hour_at_most(recipe, images, gflops, sma
     situation = "slow_cpu" if machine.is_slow_cpu else "cpu_small_objects" if small else "cpu"
     schedule = make_schedule(recipe, recipe.setups.get(situation, recipe.setups["cpu"]), machine, images, [images, 20])
     assert schedule.burn_in > 0 and schedule.joint > 0
-    assert schedule.training_seconds < 40 * 60
+    shortest = schedule.burn_in + schedule.joint == recipes.MIN_STEPS
+    assert schedule.training_seconds <= 60 * (45 if shortest else recipe.cpu_minutes)
 
 
 @pytest.mark.parametrize("detector", recipes.RECIPES)

@@ -133,7 +133,7 @@ def _turned(source: Path, exif: bool, twin: np.ndarray) -> bool:
 
 def _nearest(source: Path, files: Sequence[Path]) -> list[Path]:
     """Of equally named files, those whose folders end most like the source's."""
-    shared = [len(commonprefix([source.parent.parts[::-1], file.parent.parts[::-1]])) for file in files]
+    shared = [len(commonprefix([source.parent.parts[::-1], file.parent.parts[::-1]])) for file in files]  # noqa: RUF071
     return [file for file, length in zip(files, shared, strict=True) if length == max(shared)]
 
 

@@ -44,7 +44,7 @@ def split(data: Survey, validations: Mapping[str, Sequence[Part]], limit: int) -
         added = _hold_out(data, next(iter(validations)), siblings, limit)
     for part in added:
         if len(part.records) > limit:
-            data.validation.append(f"To save time, only a sample of the {len(part.records):,} in {part.name} is used.")
+            data.validation.append(f"To save time, {part.name} is a sample of {len(part.records):,} images.")
             part.records, part.only = holdout.choose(part.records, limit), True
     _remove_copies(data, added)
     data.tests = added + data.tests
@@ -98,6 +98,6 @@ def _hold_out(data: Survey, name: str, siblings: Siblings, limit: int) -> list[P
     for part in data.labelled:
         part.leave_out(held)
         part.leave_out(near, "are not used, to leave a gap between the training images and the test images")
-    data.validation.append(f"The set {name} has labelled images that are kept out of training.")
+    data.validation.append(f"The test images of {name} are kept out of training.")
     own_split = locate(source.spec, "train")[1].split  # Training and testing may default to different splits.
     return [Part(name, source.spec | ({"split": own_split} if own_split else {}), records, only=True)]

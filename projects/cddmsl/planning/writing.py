@@ -57,7 +57,7 @@ def write(plan: Plan, config: Path, descriptions: dict[str, str], mirror: bool) 
     teacher = recipe.teacher and _given(config=str(folder / recipe.teacher), options=owlvit_options(Crowding.of(data)))
     sizes = {f"_base_.{key}" if "." in key else key: value for key, value in plan.setup.settings.items()}
     sections = {
-        f"{recipe.about}\nEvery other setting comes from this file.": {"_base_": f"{folder.name}/{recipe.base}"},
+        f"{recipe.about}\n`_base_` names the file with all other settings.": {"_base_": f"{folder.name}/{recipe.base}"},
         _MODEL: {"model": model if mirror else model | {"mirror": False}},
         _TRAINING: {"train_dataloader": {"batch_size": schedule.batch, **workers, "dataset": training}},
         _TESTING: {"test_dataloader": {**workers, "dataset": {"domains": specs(data.tests)}}},
