@@ -1,4 +1,4 @@
-"""Trains and scores every system of docs/plus.md's table, one run at a time, and prints the table.
+"""Trains and scores every system of the comparison in docs/measurements.md, one run at a time, and prints the table.
 
     python benchmarks/comparison.py                   # the runs that have no record yet; repeat it after a stop
     python benchmarks/comparison.py owlvit_plus:1     # one system, or one of its seeds

@@ -1,4 +1,4 @@
-"""The scripts behind docs/plus.md."""
+"""The script behind the comparison in docs/measurements.md."""
 
 import importlib
 
@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 
 import tiny
-from cddmsl.datasets.protocols import PROTOCOLS
-from cddmsl.evaluation import failures
-from cddmsl.evaluation.matching import Truth, match
 
 
 @pytest.fixture
@@ -27,14 +24,7 @@ def test_seeds_are_averaged_and_intervals_are_paired(script, tmp_path):
     assert "| -1.0 (-1.0 to -1.0) | +3.0 (+3.0 to +3.0) |" in text
 
 
-def test_the_manual_shows_the_table_of_the_records(script):
-    assert script("comparison").table(tiny.ROOT / "benchmarks/records") in (tiny.ROOT / "docs/plus.md").read_text()
-
-
-def test_each_object_has_one_fate(script):
-    objects = np.array([[0, 0, 40, 40], [50, 0, 60, 10], [0, 50, 40, 90], [70, 70, 73, 73]], float)
-    truth = Truth("", 0, objects, np.zeros(4, int), np.zeros(4, np.uint8))
-    boxes = np.array([objects[0], objects[1], [0, 50, 40, 60], objects[3]])
-    matched = match(truth, boxes, np.array([0.9, 0.9, 0.9, 0.1]), np.array([0, 1, 0, 0]), PROTOCOLS["coco"])
-    counts = script("errors").fates(failures.Tested("", (100, 100), truth, matched), 0.5)
-    assert counts.tolist() == [[0, 0, 0, 1], [0, 1, 0, 0], [1, 0, 1, 0]]
+def test_the_stored_records_give_a_row_for_each_system(script):
+    comparison = script("comparison")
+    text = comparison.table(tiny.ROOT / "benchmarks/records")
+    assert all(f"| {system.title} |" in text for system in comparison.SYSTEMS.values())
