@@ -140,7 +140,7 @@ def table(records: Path) -> str:
         each = ", ".join(f"{run['mean'][0]:.1f}" for run in own)
         steps = "{:,} + {:,}".format(*own[0]["steps"])
         rows.append([SYSTEMS[name].title, steps, f"{over_seeds(name, 'minutes'):.0f}", *scores, each])
-    changes = [["System", "Less", "`voc`", "Mean of four"], ["---"] * 4]
+    changes = [["First system", "Second system", "`voc`", "Mean of four"], ["---"] * 4]
     for after, before in CONTRASTS:
         if after in runs and before in runs:
             differences = [over_seeds(after, key) - over_seeds(before, key) for key in ("voc", "mean")]
