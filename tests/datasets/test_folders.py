@@ -67,7 +67,7 @@ def test_two_frames_a_second_are_used_counted_and_made_once(tmp_path):
     assert unlabelled_images({"path": video}) == found[1:]
     assert (check_set(tmp_path / "night").images, check_set(video).images) == (6, 5)
     assert [file.stat().st_mtime_ns for file in found] == times
-    found[2].unlink()
+    shutil.rmtree(found[2].parent)
     assert not check_set(video).problems
     write_video(video, 7)
     assert check_set(tmp_path / "night").images == 3

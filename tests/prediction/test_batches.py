@@ -122,7 +122,41 @@ def test_a_renamed_class_stays(format):
     predict("a/1.png", format)
     FILES[format].write_text(FILES[format].read_text().replace("car", "taxi"))
     predict("a", format)
-    assert labelled(format) == [(10, "taxi", 10), (20, "car", 10)]
+    assert labelled(format) == [(10, "taxi", 10), (20, "taxi", 10)]
+    predict("b/1.png", format, classes=("van", "car"))
+    predict("b/2.bmp", format)
+    assert [name for _, name, _ in labelled(format)] == ["taxi", "taxi", "van", "taxi"]
+    assert '"car"' not in FILES[format].read_text()
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_detections_of_the_first_release_are_not_repeated(corrected):
+    predict("a", "json")
+    (OUT / ".predict-history.json").unlink()
+    ledger = OUT / ".written-by-predict"
+    ledger.write_text("".join(line for line in ledger.read_text().splitlines(True) if "history" not in line))
+    if corrected:
+        correct_first_picture("json")
+    predict("b/2.bmp", "json")
+    predict("a", "json", bottom=12)
+    assert [bottom for *_, bottom in labelled("json")] == ([25, 10, 10] if corrected else [12, 12, 10])
+
+
+def test_corrections_outlive_a_deleted_history():
+    predict("a", "json")
+    correct_first_picture("json")
+    predict("b", "json")
+    (OUT / ".predict-history.json").unlink()
+    predict("a", "json", bottom=12)
+    assert [bottom for *_, bottom in labelled("json")] == [25, 10, 10, 10]
+
+
+@every_format
+def test_two_videos_never_share_a_drawn_copy(format, write_video):
+    for name in ("a.avi", "a.avi.mp4"):
+        write_video(Path("c", name), frames=1)
+    predict("c", format)
+    assert len([file for file in contents() if file.suffix == ".mp4"]) == 2
 
 
 def test_the_users_splits_and_notes_stay():
@@ -234,7 +268,7 @@ def test_cvat_finds_the_coco_labels_and_its_export_is_never_overwritten():
         predict("b", "coco")
     theirs.replace(FILES["coco"])
     predict("b", "coco")
-    assert [name for _, name, _ in labelled("coco")] == ["taxi", "taxi", "car", "car"]
+    assert [name for _, name, _ in labelled("coco")] == ["taxi"] * 4
     assert theirs.read_bytes() == FILES["coco"].read_bytes()
 
 

@@ -19,9 +19,10 @@ from pycocotools.cocoeval import COCOeval
 import layouts
 from cddmsl import InputError, Predictor
 from cddmsl.cli.main import main
+from cddmsl.common import progress
 from cddmsl.datasets.images import decode, fold
 from cddmsl.datasets.sets import load_set
-from cddmsl.prediction import saving, summary
+from cddmsl.prediction import saving
 from cddmsl.prediction.layout import Layout
 from cddmsl.prediction.results import Detections
 from cddmsl.prediction.sources import Reader
@@ -133,7 +134,7 @@ def test_an_interruption_keeps_what_was_done(predict, format, stop, write_video,
 
     monkeypatch.setattr(Predictor, "_detect", interrupted)
     assert predict("clip.mp4", "--out", "out", "--format", format) == 130
-    assert "Stopped early.\n4 video frames" in capsys.readouterr().out
+    assert "4 video frames" in capsys.readouterr().out
     labels = tmp_path / "out" / LABEL_FILES[format]
     entries = json.loads(labels.read_text()) if format == "json" else load_set({"path": str(labels)}, "train").records
     [drawn] = (file for file in (tmp_path / "out").rglob("*.mp4") if file.is_file())
@@ -143,14 +144,14 @@ def test_an_interruption_keeps_what_was_done(predict, format, stop, write_video,
 def test_a_full_disk_stops_the_job_and_keeps_the_labels_so_far(pixels, tmp_path, monkeypatch):
     for number in range(30):
         layouts.write(tmp_path / f"in/{number:02}.png", pixels[: 20 + number])
-    encode, tried = saving._encode, []
+    encode, tried = saving.encode, []
 
-    def filling_up(picture, file):
-        tried.append(encode(picture, file))
+    def filling_up(picture, *others):
+        tried.append(encode(picture, *others))
         if len(picture) >= 23:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(saving, "_encode", filling_up)
+    monkeypatch.setattr(saving, "encode", filling_up)
     with pytest.raises(InputError, match="No space"):
         save(as_wide_as_bright, [tmp_path / "in"], tmp_path / "out")
     assert len(json.loads((tmp_path / "out/detections.json").read_text())) == 3
@@ -169,12 +170,9 @@ def test_memory_does_not_grow_with_a_videos_length(write_video, tmp_path):
         tracemalloc.stop()
 
 
-def test_a_pipe_gets_plain_lines_and_a_terminal_a_bar(pixels, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(summary, "_SECONDS_BETWEEN_LINES", 0)
+def test_a_pipe_is_told_how_far_the_job_is(pixels, write_video, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0)
     layouts.write(tmp_path / "in/a.png", pixels)
+    write_video(tmp_path / "in/clip.mp4", frames=2)
     save(as_wide_as_bright, [tmp_path / "in"], tmp_path / "out")
-    assert capsys.readouterr().out == "Predicting: 1 of 1, 0:00:00 left\n"
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    save(as_wide_as_bright, [tmp_path / "in"], tmp_path / "out")
-    assert "100%" in capsys.readouterr().out
+    assert "1 of 3" in capsys.readouterr().out

@@ -4,7 +4,6 @@ import json
 import re
 import struct
 import wave
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -12,8 +11,9 @@ import numpy as np
 import pytest
 
 from cddmsl import InputError
+from cddmsl.datasets.ffmpeg import video_writer
 from cddmsl.datasets.video import read_frames
-from cddmsl.prediction.video import VideoWriter
+from cddmsl.prediction import saving
 
 
 def played(path):
@@ -53,20 +53,20 @@ def test_a_phones_upright_video_is_turned(predict, write_video, tmp_path):
 @pytest.mark.parametrize("fps", [24000 / 1001, 119.881, 240.123, 0.5])
 def test_odd_sizes_and_rates_are_written_whole(fps, tmp_path):
     frame = np.full((75, 101, 3), 99, np.uint8)
-    writer = VideoWriter(tmp_path / "a.mp4", fps, frame)
-    for pixels in (frame, frame[:50, :60], frame):
-        writer.write(pixels)
-    assert writer.close()
+    with video_writer(tmp_path / "a.mp4", fps, 75, 101) as write:
+        for pixels in (frame, frame[:50, :60], frame):
+            write(pixels)
     frames, rate = played(tmp_path / "a.mp4")
     assert [frame.shape for frame in frames] == [(76, 102, 3)] * 3
     assert rate == pytest.approx(fps, rel=1e-4)
 
 
-def test_a_video_that_cannot_be_written_is_noticed(pixels, tmp_path):
-    writer = VideoWriter(tmp_path / "absent/a.mp4", 25, pixels)
-    with suppress(OSError):  # The encoder may hold the frame back until the end.
-        writer.write(pixels)
-    assert not writer.close()
+def test_a_video_that_cannot_be_written_is_named_and_its_labels_stay(predict, write_video, monkeypatch, capsys):
+    write_video(Path("clip.mp4"), frames=2)
+    monkeypatch.setattr(saving, "video_writer", lambda path, *shape: video_writer(Path("absent/a.mp4"), *shape))
+    assert predict("clip.mp4", "--out", "out") == 1
+    assert "clip.mp4" in capsys.readouterr().err
+    assert (len(entries()), list(Path("out").glob("*.mp4"))) == (2, [])
 
 
 def test_bad_videos_are_named_and_lose_nothing_else(predict, write_video, tmp_path, capsys, caplog):

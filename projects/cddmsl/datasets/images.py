@@ -6,31 +6,37 @@ import struct
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
-import pi_heif
-from PIL import ExifTags, Image, ImageFile
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from cddmsl.common.errors import InputError
-from cddmsl.datasets import tiff
+from cddmsl.datasets.headers import Header, header_of, tiff_pages
 from cddmsl.datasets.ledger import copies_in
 from cddmsl.datasets.pixels import as_bgr, pil_values
 
-pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here.
 
-# fmt: off
-_COMMON = {  # The types that annotation tools and other trainers open.
-    ".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".bmp": "BMP", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF",
+_COMMON = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}  # Annotation tools and other trainers open these.
+SUFFIXES = _COMMON | {
+    ".jfif",
+    ".jpe",
+    ".mpo",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
+    ".gif",
+    ".jp2",
+    ".ppm",
+    ".pgm",
+    ".pnm",
 }
-SUFFIXES = frozenset({
-    *_COMMON, ".jfif", ".jpe", ".mpo", ".heic", ".heif", ".hif", ".avif", ".gif", ".jp2", ".ppm", ".pgm", ".pnm",
-})
+# fmt: off
 _VIDEO_SUFFIXES = {
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".asf", ".flv",
     ".3gp", ".3g2", ".ogv", ".mxf", ".vob", ".dav", ".ivf", ".y4m", ".h264", ".264", ".h265", ".hevc", ".mjpeg",
@@ -47,24 +53,9 @@ LARGE_PIXELS = 25_000_000  # From here on, memory matters more than speed.
 
 # Files are recognised by content, because downloads are often misnamed.
 _BY_OPENCV = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "JPEG2000")
-_BY_PILLOW = ("GIF", "AVIF", "HEIF")
 _STORED_VALUES = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+_QUALITY_KEYS = {".jpg": cv2.IMWRITE_JPEG_QUALITY, ".jpeg": cv2.IMWRITE_JPEG_QUALITY, ".webp": cv2.IMWRITE_WEBP_QUALITY}
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # By orientation: the axis for `cv2.flip`, after any transposing.
-
-
-class Header(NamedTuple):
-    """Stored size, and the EXIF orientation: 1 is upright, 2 to 4 keep the size, 5 to 8 swap its sides."""
-
-    width: int
-    height: int
-    orientation: int
-    format: str = ""  # As Pillow names it.
-    deep: bool = False  # More than 8 bits.
-    transparent: bool = False
-    negative: bool = False  # Must be inverted after decoding.
-
-    def size(self, exif: bool) -> tuple[int, int]:
-        return (self.height, self.width) if exif and self.orientation >= 5 else (self.width, self.height)
 
 
 @contextmanager
@@ -90,33 +81,23 @@ def require_size(subject: Path | str, width: int, height: int) -> None:
 
 
 def open_image(path: Path) -> ImageFile.ImageFile:
-    return Image.open(path, formats=_BY_OPENCV + _BY_PILLOW)
+    with suppress(UnidentifiedImageError):
+        return Image.open(path, formats=(*_BY_OPENCV, "GIF", "AVIF"))
+    import pi_heif  # It would slow every command's start.
+
+    pi_heif.register_heif_opener()
+    return Image.open(path, formats=("HEIF",))
 
 
 def read_header(path: Path) -> Header:
     if _suffix(path.name) in _UNREAD_SUFFIXES:  # Many raw files would pass for a TIFF of their small preview.
         raise InputError(f"{path}: such {UNREAD}.")
     with refusing_damage(path):
-        if page := next(tiff.pages(path), None):
-            header = Header(page.width, page.height, 1, "TIFF", page.deep, page.transparent, page.negative)
-        else:
+        if not (header := next(tiff_pages(path), None)):
             with open_image(path) as image:
-                kind = "JPEG" if image.format == "MPO" else str(image.format)
-                deep = image.mode.startswith(("I", "F")) or (kind == "PNG" and ";16" in str(image.tile))
-                header = Header(*image.size, _orientation(image), kind, deep, image.has_transparency_data)
+                header = header_of(image)
     require_size(path, header.width, header.height)
     return header
-
-
-def _orientation(image: Image.Image) -> int:
-    # `getexif` would decode a whole PNG, and would honour XMP tags, which most viewers ignore.
-    tags = Image.Exif()
-    try:
-        tags.load(image.info.get("exif") or b"")
-        value = tags.get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, struct.error):
-        return 1  # Damaged metadata leaves the picture as it is stored.
-    return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def image_size(path: Path, exif: bool = True) -> tuple[int, int]:
@@ -128,12 +109,12 @@ def is_portable(path: Path, exif: bool = True) -> bool:
     """Whether other programs open the file, and show what `decode` returns."""
     header = read_header(path)
     plain = not (header.deep or header.transparent) and (exif or header.orientation == 1)
-    return plain and _COMMON.get(_suffix(path.name)) == header.format
+    return plain and is_common(path.name) and Image.registered_extensions()[_suffix(path.name)] == header.format
 
 
-def decode(path: Path, exif: bool = True) -> np.ndarray:
-    """(H, W, 3) uint8 BGR, as a viewer displays it, or as it is stored if `exif` is false."""
-    header = read_header(path)  # Refuses an oversized image before memory is spent on it.
+def decode(path: Path, exif: bool = True, page: Header | None = None) -> np.ndarray:
+    """(H, W, 3) uint8 BGR, as a viewer displays it, or as it is stored if `exif` is false. `page` is for a TIFF."""
+    header = page or read_header(path)  # Refuses an oversized image before memory is spent on it.
     with refusing_damage(path):
         pixels = _stored_pixels(path, header)
     if header.negative:
@@ -157,6 +138,7 @@ def _stored_pixels(path: Path, header: Header) -> np.ndarray:
         if values.shape[2:] == (4,):
             return as_bgr(values)
     with open_image(path) as image:
+        image.seek(header.page or image.tell())
         values = pil_values(image)
     del image  # Frees Pillow's copy.
     return as_bgr(values, rgb=True)
@@ -166,8 +148,11 @@ def _by_opencv(path: Path, header: Header, flags: int) -> np.ndarray:
     # `imdecode` holds the file and two copies of the pixels. But `imread` accepts a truncated JPEG, and on Windows
     # opens only ASCII names.
     plain_name = str(path).isascii() if os.name == "nt" else str(path).isprintable()
-    if header.format != "JPEG" and header.width * header.height > LARGE_PIXELS and plain_name:
+    if header.format != "JPEG" and header.width * header.height > LARGE_PIXELS and plain_name and not header.page:
         values = cv2.imread(str(path), None, flags)
+    elif header.format == "TIFF":
+        pages = cv2.imdecodemulti(np.memmap(path, mode="r"), flags, None, (header.page, header.page + 1))[1]
+        values = next(iter(pages), None)
     else:
         values = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     if values is None or not values.size:
@@ -179,6 +164,15 @@ def decode_with(path: Path, flags: int) -> np.ndarray:
     """The file's own values, by OpenCV's `flags`."""
     with refusing_damage(path):
         return _by_opencv(path, read_header(path), flags)
+
+
+def encode(pixels: np.ndarray, file: Path, quality: int = 95) -> None:
+    """Write (H, W, 3) uint8 BGR as the type that the suffix names. Pillow would need a copy of the pixels."""
+    suffix = file.suffix.lower()
+    done, content = cv2.imencode(suffix, pixels, (_QUALITY_KEYS[suffix], quality) if suffix in _QUALITY_KEYS else ())
+    if not done:
+        raise OSError(f"the picture is too large for {suffix}")
+    file.write_bytes(content.data)
 
 
 def _suffix(name: str) -> str:

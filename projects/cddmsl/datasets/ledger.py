@@ -8,6 +8,7 @@ from pathlib import Path
 from cddmsl.common.output_folder import read_ledger
 
 LEDGER = ".written-by-predict"
+_LABEL_FILES = {Path("detections.json"), Path("instances.json"), Path("data.yaml")}
 TWINS_RECORD = "twins.json"  # Its `mirrors` is the relative path of the folder that the twins were made from.
 
 
@@ -19,9 +20,10 @@ def copies_in(out: Path, root: Path, is_media: Callable[[str], bool]) -> dict[Pa
     """
     copies = read_ledger(out, "predict")
     if root not in out.parents:
-        media = {name: versions for name, versions in copies.items() if is_media(name.name)}
-        is_data_set = copies.keys() - media.keys() != {Path("detections.json")}
-        copies = {name: media[name] for name in media if not (is_data_set and name.parts[0] == "images")}
+        only_drawn = copies.keys() & _LABEL_FILES == {Path("detections.json")}
+        copies = {
+            name: copies[name] for name in copies if is_media(name.name) and (only_drawn or name.parts[0] != "images")
+        }
     elif twins := read_ledger(out, "stylize"):
         with suppress(OSError, ValueError, LookupError, TypeError):
             if (out / json.loads((out / TWINS_RECORD).read_bytes())["mirrors"]).resolve().is_relative_to(root):

@@ -1,6 +1,8 @@
 """The one rule that turns any picture's values into the 8-bit colours that the models take."""
 
 import math
+from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +14,16 @@ _CLIPPED_PERCENT = 0.5  # At each end. Thermal sensors are sold with up to this 
 _MARGIN = 0.15  # Small hot or cold objects may widen the range by this share, and so keep their detail.
 _FEW_LEVELS = 32  # A mask or a diagram, in which every level has a meaning.
 _LIGHT_INK = 200
+
+
+class Frame(NamedTuple):
+    """An image, or one frame of a video. The last three fields are None for an image."""
+
+    pixels: np.ndarray  # (H, W, 3) uint8 BGR.
+    path: Path | None = None  # None for a picture in memory.
+    number: int | None = None  # From 0.
+    seconds: float | None = None
+    fps: float | None = None
 
 
 def as_bgr(values: np.ndarray, rgb: bool = False) -> np.ndarray:

@@ -2,68 +2,48 @@
 
 import filecmp
 import json
+import pickle
+import re
 import shutil
 from abc import abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from heapq import merge
-from itertools import chain, count, groupby, starmap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from posixpath import dirname
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
 from cddmsl.common.errors import InputError
-from cddmsl.prediction.folder import OutputFolder
-from cddmsl.prediction.labels import Labels, digest, label_rows
+from cddmsl.prediction.labels import HISTORY, Labels, digest, label_rows, new_ids
 from cddmsl.prediction.results import Detections, Frame
 
 
 class _JsonLabels(Labels):
     """New labels wait in a temporary file, so that a long video takes no more memory than a short one."""
 
-    _waiting: IO[str] | None = None
+    _offsets: dict[str, int] | None = None
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
-        super().__init__(folder, classes)
-        self._added: list[str] = []
-        self._read()
+    def _keep(self, image: str, labels: object) -> None:
+        if not self._offsets:
+            self._waiting, self._offsets = TemporaryFile(dir=self.folder.path), {}  # noqa: SIM115
+        self._offsets[image] = self._waiting.tell()
+        pickle.dump(labels, self._waiting)
 
-    def _read(self) -> None:
-        try:
-            self._take(json.loads(self.path.read_bytes()) if self.path.exists() else None)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{self.path} cannot be added to, because it is no longer in its format ({type(error).__name__}: "
-                f"{error}). Correct it, or choose another --out."
-            ) from None
-
-    def add(self, frame: Frame, found: Detections, image: str) -> None:
-        self._waiting = self._waiting or TemporaryFile("w+", dir=self.folder.path)  # noqa: SIM115
-        print(json.dumps(self._entry(frame, found)), file=self._waiting)
-        self._added.append(image)
+    def _kept(self, offset: int) -> Any:
+        self._waiting.seek(offset)
+        return pickle.load(self._waiting)
 
     def finish(self) -> None:
-        assert self._waiting
-        with self._waiting as waiting:
-            self._read()  # The user may have corrected the file while the job ran.
-            wanted = {image for image in self._added if not self.is_corrected(image)}
-            waiting.seek(0)
-            entries = zip(self._added, map(json.loads, waiting), strict=False)
-            with self.folder.writing(self.file, replace=True) as partial, partial.open("w") as text:
-                text.writelines(self._merged(wanted, (pair for pair in entries if pair[0] in wanted)))
+        assert self._offsets
+        with self._waiting, self.folder.writing(self.file, replace=True) as partial, partial.open("w") as text:
+            self._read()
+            text.writelines(
+                self._text({image: at for image, at in self._offsets.items() if not self.is_corrected(image)})
+            )
 
     @abstractmethod
-    def _take(self, content: Any) -> None:
-        """Keep the content of the present file, which is None if there is no file."""
-
-    @abstractmethod
-    def _entry(self, frame: Frame, found: Detections) -> dict:
-        """What `_merged` needs of a picture."""
-
-    @abstractmethod
-    def _merged(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[str]:
-        """The file's text, in which `entries` take the place of the earlier labels of `images`."""
+    def _text(self, new: dict[str, int]) -> Iterable[str]:
+        """The whole file. `new` has the offset of each picture's labels, which replace its earlier ones."""
 
 
 def _json_list(items: Iterable[Any]) -> Iterator[str]:
@@ -78,61 +58,83 @@ class DetectionsJson(_JsonLabels):
     file = Path("detections.json")
     is_data_set = False
 
-    def _take(self, content: Any) -> None:
-        self._earlier = [(digest({**entry}), entry) for entry in content or []]
-        self._digests = {mark for mark, _ in self._earlier}
+    def _parse(self) -> None:
+        entries = [{**entry} for entry in json.loads(self.path.read_bytes())] if self.path.exists() else []
+        if not self.predicted:  # Without a history, an entry is known by its path, and may hold corrections.
+            is_unchanged = HISTORY not in self.folder.written and not self.folder.is_foreign(self.file)
+            self.predicted |= {self._by_path(entry): digest(entry) if is_unchanged else "" for entry in entries}
+        owners = defaultdict(list)
+        for image, mark in self.predicted.items():
+            owners[mark].append(image)
+        self._entries = {(owners[digest(entry)] or [f"/{n}"]).pop(0): entry for n, entry in enumerate(entries)}
+
+    def _by_path(self, entry: dict) -> str:
+        return f"/{entry.get('image')}#{entry.get('frame')}"
 
     def _present_digest(self, image: str) -> str | None:
-        return mark if (mark := self.predicted.get(image)) in self._digests else None
+        return self.predicted.get(image) if image in self._entries else None
 
-    def _entry(self, frame: Frame, found: Detections) -> dict:
+    def add(self, frame: Frame, found: Detections, image: str) -> None:
         moment = {} if frame.number is None else {"frame": frame.number, "seconds": frame.seconds}
-        return {"image": str(frame.path), **moment, **found.to_dict()}
+        entry = {"image": str(frame.path), **moment, **found.to_dict()}
+        if (earlier := self.predicted.pop(self._by_path(entry), None)) is not None:
+            self.predicted[image] = earlier
+        self._keep(image, entry)
 
-    def _merged(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[str]:
-        return chain(_json_list(self._all_entries(images, entries)), "\n")
+    def _text(self, new: dict[str, int]) -> Iterable[str]:
+        return chain(_json_list(self._merged(new)), "\n")
 
-    def _all_entries(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[dict]:
-        """Frames that only an earlier job took of a video stay, in their order among the new ones."""
-        replaced, names = Counter(map(self.predicted.get, images)), {mark: n for n, mark in self.predicted.items()}
-        frames: dict[str, list[dict]] = {dirname(image): [] for image in images}
-        for mark, entry in self._earlier:
-            if replaced[mark]:
-                replaced[mark] -= 1
-            elif "frame" in entry and mark in names and dirname(names[mark]) in frames:
-                frames[dirname(names[mark])].append(entry)
-            else:
-                yield entry
-        for folder, pairs in groupby(entries, lambda pair: dirname(pair[0])):
-            new = starmap(self._noted, pairs)
-            yield from merge(frames.pop(folder, []), new, key=lambda entry: entry.get("frame", 0))
-
-    def _noted(self, image: str, entry: dict) -> dict:
-        self.predicted[image] = digest(entry)
-        return entry
-
-
-def _new_ids(entries: list[dict]) -> Iterator[int]:
-    """They count from 1: pycocotools takes the annotation id 0 for no match."""
-    ids = (str(entry.get("id")).removesuffix(".0") for entry in entries)
-    return count(1 + max((int(number) for number in ids if number.isdecimal()), default=0))
+    def _merged(self, new: dict[str, int]) -> Iterator[dict]:
+        """A video's frames stay together and in order, whichever job took them."""
+        by_file = defaultdict(list)
+        for image in self._entries | new:
+            by_file[re.sub(r"(?i)(?<=\.mp4)/\d+\.jpg$", "", image)].append(image)
+        for image in chain.from_iterable(map(sorted, by_file.values())):
+            entry = self._kept(new[image]) if image in new else self._entries[image]
+            if image in new:
+                self.predicted[image] = digest(entry)
+            yield entry
 
 
 class Coco(_JsonLabels):
-    """Earlier ids and unknown keys stay. CVAT needs `licenses` and `segmentation`, even if they are empty."""
+    """Earlier ids and unknown keys stay. CVAT needs `licenses` and `segmentation`, even if they are empty.
+
+    Ids count from 1, because pycocotools takes the annotation id 0 for no match.
+    """
 
     file = Path("instances.json")
     _link = Path("annotations/instances_default.json")  # The only place where CVAT and Datumaro look.
 
-    def _read(self) -> None:
-        super()._read()
+    def _parse(self) -> None:
+        content = json.loads(self.path.read_bytes()) if self.path.exists() else {}
+        self._content = {"info": {}, "licenses": [], "categories": [], "images": [], "annotations": [], **content}
+        self._images = {entry["file_name"]: entry for entry in self._content["images"]}
+        self.names = {entry["id"]: entry["name"] for entry in self._content["categories"]}
+        self._annotations = defaultdict(list)
+        for annotation in self._content.pop("annotations"):
+            self._annotations[annotation["image_id"]].append(annotation)
         link = self.folder.path / self._link
-        is_users = link.exists() and not link.is_symlink() and self.folder.is_foreign(self._link)
+        is_users = not link.is_symlink() and self.folder.is_foreign(self._link)
         if is_users and not (self.path.exists() and filecmp.cmp(link, self.path, shallow=False)):
             raise InputError(
                 f"{link} differs from {self.path}. If it holds your corrections, move it to {self.path}. "
                 "Otherwise delete it, or choose another --out."
             )
+
+    def _digest(self, annotations: list[dict]) -> str:
+        """A renamed class is a correction, and a renumbered picture is none."""
+        no_ids = {"id": None, "image_id": None}
+        return digest(
+            [each | no_ids | {"category_id": self.names.get(each.get("category_id"))} for each in annotations]
+        )
+
+    def _present_digest(self, image: str) -> str | None:
+        entry = self._images.get(image)
+        return entry and self._digest(self._annotations.get(entry.get("id"), []))
+
+    def add(self, frame: Frame, found: Detections, image: str) -> None:
+        height, width = frame.pixels.shape[:2]
+        self._keep(image, ({"width": width, "height": height}, list(label_rows(frame, found))))
 
     def finish(self) -> None:
         super().finish()
@@ -142,56 +144,27 @@ class Coco(_JsonLabels):
             except OSError:  # Windows and FAT disks may allow no links.
                 shutil.copyfile(self.path, partial)
 
-    def _take(self, content: Any) -> None:
-        self._other = {"info": {}, "licenses": [], "categories": [], "images": [], "annotations": [], **(content or {})}
-        self._images = {entry["file_name"]: entry for entry in self._other["images"]}
-        self._names = {entry["id"]: entry["name"] for entry in self._other["categories"]}
-        self._annotations = defaultdict(list)
-        for annotation in self._other.pop("annotations"):
-            self._annotations[annotation["image_id"]].append(annotation)
-
-    def _digest(self, annotations: list[dict]) -> str:
-        """A renamed class is a correction, and a renumbered picture is none."""
-        no_ids = {"id": None, "image_id": None}
-        return digest(
-            [each | no_ids | {"category_id": self._names.get(each.get("category_id"))} for each in annotations]
-        )
-
-    def _present_digest(self, image: str) -> str | None:
-        entry = self._images.get(image)
-        return entry and self._digest(self._annotations.get(entry.get("id"), []))
-
-    def _entry(self, frame: Frame, found: Detections) -> dict:
-        height, width = frame.pixels.shape[:2]
-        return {"size": {"width": width, "height": height}, "rows": list(label_rows(frame, found))}
-
-    def _merged(self, images: set[str], entries: Iterable[tuple[str, dict]]) -> Iterator[str]:
-        categories = self._other["categories"]
-        missing = [name for name in self.classes if name not in self._names.values()]
-        categories += [
-            {"id": number, "name": name} for name, number in zip(missing, _new_ids(categories), strict=False)
-        ]
-        self._names = {entry["id"]: entry["name"] for entry in categories}
-        for image in images & self._images.keys():
-            self._annotations.pop(self._images[image]["id"], None)
-        earlier = list(chain(*self._annotations.values()))
+    def _text(self, new: dict[str, int]) -> Iterable[str]:
+        self._content["categories"] += [{"id": number, "name": name} for number, name in self._add_classes(1).items()]
         yield '{"annotations": '
-        yield from _json_list(chain(earlier, self._new_annotations(entries, _new_ids(earlier))))
-        for key, value in self._other.items():  # The list of images is complete only now.
-            yield f",\n{json.dumps(key)}: "
-            yield from _json_list(value) if key == "images" else [json.dumps(value)]
-        yield "}\n"
+        yield from _json_list(self._merged(new))
+        yield f",{json.dumps(self._content, indent=1).removeprefix('{')}\n"  # The images are complete only now.
 
-    def _new_annotations(self, entries: Iterable[tuple[str, dict]], ids: Iterator[int]) -> Iterator[dict]:
-        image_ids, categories = _new_ids(self._other["images"]), {name: key for key, name in self._names.items()}
-        for image, entry in entries:
+    def _merged(self, new: dict[str, int]) -> Iterator[dict]:
+        for image in new.keys() & self._images.keys():
+            self._annotations.pop(self._images[image]["id"], None)
+        earlier, images = list(chain(*self._annotations.values())), self._content["images"]
+        yield from earlier
+        ids, image_ids = (new_ids(entry.get("id") for entry in entries) for entries in (earlier, images))
+        for image, offset in new.items():
+            size, rows = self._kept(offset)
             if not (listed := self._images.get(image)):
-                self._other["images"].append(listed := {"id": next(image_ids), "file_name": image})
-            listed |= entry["size"]
-            annotations: list[dict] = [
-                {"id": next(ids), "image_id": listed["id"], "category_id": categories[name], "bbox": box}
+                images.append(listed := {"id": next(image_ids), "file_name": image})
+            listed |= size
+            annotations = [
+                {"id": next(ids), "image_id": listed["id"], "category_id": self.numbers[name], "bbox": box}
                 | {"area": round(box[2] * box[3], 4), "segmentation": [], "iscrowd": 0, "score": score}
-                for name, score, *box in entry["rows"]
+                for name, score, *box in rows
             ]
             self.predicted[image] = self._digest(annotations)
             yield from annotations

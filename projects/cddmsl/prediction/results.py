@@ -1,21 +1,12 @@
 """What prediction takes in and gives back."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-
-class Frame(NamedTuple):
-    """An image, or one frame of a video. The last three fields are None for an image."""
-
-    pixels: np.ndarray  # (H, W, 3) uint8 BGR.
-    path: Path | None = None  # None for a picture in memory.
-    number: int | None = None  # From 0.
-    seconds: float | None = None
-    fps: float | None = None
+from cddmsl.datasets.pixels import Frame as Frame
 
 
 class Detection(NamedTuple):

@@ -5,29 +5,27 @@ import math
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-import cv2
-import numpy as np
+from av import FFmpegError
 
 from cddmsl.common.errors import InputError, collect_problems
-from cddmsl.datasets.images import is_portable
+from cddmsl.common.progress import ProgressBar
+from cddmsl.datasets.ffmpeg import video_writer
+from cddmsl.datasets.images import encode, is_portable
 from cddmsl.datasets.video import has_frames, stated_frames
 from cddmsl.prediction.drawing import draw_on
-from cddmsl.prediction.labels import IMAGES, Labels
+from cddmsl.prediction.labels import IMAGES, History
 from cddmsl.prediction.layout import Layout
 from cddmsl.prediction.results import Detections, Frame
-from cddmsl.prediction.sources import Reader
-from cddmsl.prediction.summary import Summary, showing_progress
-from cddmsl.prediction.threads import THREADS
-from cddmsl.prediction.video import VideoWriter
+from cddmsl.prediction.sources import THREADS, Reader
+from cddmsl.prediction.summary import Summary
 
 _WAITING_BYTES = 200_000_000  # Of the pictures that wait to be written. A larger one is written before the next.
-_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 92)
-_QUALITY = {".jpg": _JPEG, ".jpeg": _JPEG, ".webp": (cv2.IMWRITE_WEBP_QUALITY, 92)}
+_QUALITY = 92
 
 
 class Saver:
@@ -38,26 +36,24 @@ class Saver:
         out = self.folder.path
         self.summary = Summary(out / layout.format.file, out / layout.drawn_folder if layout.draw else None)
         self._problems = list(layout.problems)
-        self._video_file = ExitStack()
-        self._labels: Labels
-        self._videos: dict[Path, VideoWriter] = {}  # The open one, if any.
+        self._video, self._video_source = ExitStack(), Path()  # The drawn video that is open.
 
     def save(self, results: Generator[tuple[Frame, Detections], None, None]) -> None:
         """Bad files are reported after the rest is done. Whatever stops the job, the files hold what was done."""
         with closing(results), self.folder.locked():
-            started = time.monotonic()
-            self.layout.assign_names()
-            self._labels = self.layout.format(self.folder, self.classes)
-            self.folder.save_history()
+            started, history = time.monotonic(), History(self.folder)
+            self.layout.assign_names(history)
+            self._labels = self.layout.format(history, self.classes)
+            history.save()
             try:
-                with showing_progress(sum(map(self._pictures_in, self.layout.files))) as advance:
-                    self._hand_to_threads(results, advance)
+                self._hand_to_threads(results)
             finally:
-                self._close_video()
+                with collect_problems(self._problems):
+                    self._video.close()
                 self.summary.seconds = time.monotonic() - started
                 if self.summary.images or self.summary.frames:
                     self._labels.finish()
-                    self.folder.save_history()
+                    history.save()
         if problems := sorted(self._problems + self.reader.problems):
             raise InputError(*problems)
 
@@ -66,13 +62,18 @@ class Saver:
             return math.ceil(stated_frames(file) / self.reader.every) if has_frames(file) else 1
         return 0
 
-    def _hand_to_threads(self, results: Iterator[tuple[Frame, Detections]], advance: Callable[[], None]) -> None:
+    def _hand_to_threads(self, results: Iterator[tuple[Frame, Detections]]) -> None:
         """Ctrl-C reaches only this thread, and the pools finish their work, so no file is left half written."""
         pending: deque[Future] = deque()
-        with ThreadPoolExecutor(1) as in_order, ThreadPoolExecutor(THREADS) as pool:
+        total = sum(map(self._pictures_in, self.layout.files))
+        with (
+            ProgressBar("Predicting", total) as bar,
+            ThreadPoolExecutor(1) as in_order,
+            ThreadPoolExecutor(THREADS) as pool,
+        ):
             for frame, found in results:
                 pending.append(in_order.submit(self._record, frame, found, pool.submit(self._render, frame, found)))
-                advance()
+                bar.advance()
                 ahead = min(THREADS, _WAITING_BYTES // frame.pixels.nbytes)
                 del frame  # It must not stay while the next picture is read.
                 while len(pending) > ahead:
@@ -80,69 +81,52 @@ class Saver:
         for last in pending:
             last.result()
 
-    def _render(self, frame: Frame, found: Detections) -> None:
-        """Write the picture's own image files. Afterwards `frame.pixels` holds the drawing."""
-        image = self.layout.image(frame)
-        if self.layout.format.is_data_set and not (
-            self._labels.is_corrected(image.as_posix()) or self.folder.is_foreign(IMAGES / image)
+    def _render(self, frame: Frame, found: Detections) -> str:
+        """Write the picture's own image files, and return its name. Afterwards `frame.pixels` holds the drawing."""
+        assert frame.path
+        image = self.layout.image(frame.path, frame.number)
+        if self._labels.is_data_set and not (
+            self._labels.is_corrected(image) or self.folder.is_foreign(IMAGES / image)
         ):
             with self.folder.writing(IMAGES / image) as partial:
-                if frame.path and frame.number is None and is_portable(frame.path, self.reader.exif):
+                if frame.number is None and is_portable(frame.path, self.reader.exif):
                     shutil.copyfile(frame.path, partial)
                 else:
-                    _encode(frame.pixels, partial)
+                    encode(frame.pixels, partial, _QUALITY)
         if self.layout.draw:
             draw_on(frame.pixels, found, self.classes)
             if frame.number is None:
-                with self.folder.writing(self.layout.drawn(frame)) as partial:
-                    _encode(frame.pixels, partial)
+                with self.folder.writing(self.layout.drawn(frame.path)) as partial:
+                    encode(frame.pixels, partial, _QUALITY)
+        return image
 
-    def _record(self, frame: Frame, found: Detections, rendered: Future[None]) -> None:
+    def _record(self, frame: Frame, found: Detections, rendered: Future[str]) -> None:
         with self._noting_failure(frame.path):
-            rendered.result()
+            image = rendered.result()
             if self.layout.draw and frame.number is not None:
-                self._video_for(frame).write(frame.pixels)
-            image = self.layout.image(frame).as_posix()
+                self._add_to_video(frame)
             self.summary.corrected += self._labels.is_corrected(image)
             self._labels.add(frame, found, image)
             self.summary.images += frame.number is None
             self.summary.frames += frame.number is not None
             self.summary.objects.update(found.labels.tolist())
 
+    def _add_to_video(self, frame: Frame) -> None:
+        assert frame.path
+        if frame.path != self._video_source:
+            self._video.close()
+            self._video.enter_context(self._noting_failure(frame.path))
+            partial = self._video.enter_context(self.folder.writing(self.layout.drawn(frame.path)))
+            writer = video_writer(partial, (frame.fps or 0) / self.reader.every, *frame.pixels.shape[:2])
+            self._write_frame, self._video_source = self._video.enter_context(writer), frame.path
+        self._write_frame(frame.pixels)
+
     @contextmanager
     def _noting_failure(self, source: Path | None) -> Iterator[None]:
         try:
             with collect_problems(self._problems):
                 yield
-        except OSError as error:
+        except (OSError, FFmpegError) as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):  # The next would fail too.
                 raise InputError(f"{self.folder.path} cannot be written to ({error.strerror}).") from None
             self._problems.append(f"{source}: its results cannot be written ({error}).")
-
-    def _video_for(self, frame: Frame) -> VideoWriter:
-        assert frame.fps
-        if (name := self.layout.drawn(frame)) not in self._videos:
-            self._close_video()
-            self._videos[name] = self._video_file.enter_context(self._writing_video(name, frame.fps, frame.pixels))
-        return self._videos[name]
-
-    @contextmanager
-    def _writing_video(self, name: Path, fps: float, first: np.ndarray) -> Iterator[VideoWriter]:
-        with self.folder.writing(name) as partial:
-            yield (video := VideoWriter(partial, fps / self.reader.every, first))
-            if not video.close():
-                raise InputError(f"{self.folder.path / name} could not be written. Is the disk full?")
-
-    def _close_video(self) -> None:
-        self._videos.clear()
-        with collect_problems(self._problems):
-            self._video_file.close()
-
-
-def _encode(pixels: np.ndarray, file: Path) -> None:
-    """`pixels` is (H, W, 3) uint8 BGR. OpenCV needs no copy of it, and Pillow would."""
-    suffix = file.suffix.lower()
-    done, content = cv2.imencode(suffix, pixels, _QUALITY.get(suffix, ()))
-    if not done:
-        raise OSError(f"the picture is too large for {suffix}")
-    file.write_bytes(content.data)

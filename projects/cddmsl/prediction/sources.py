@@ -1,9 +1,10 @@
 """Finding images and videos, and decoding them ahead of the model."""
 
 import math
+import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +12,13 @@ import numpy as np
 from PIL import Image
 
 from cddmsl.common.errors import InputError, collect_problems
-from cddmsl.datasets.images import LARGE_PIXELS, UNREAD, decode, image_size, list_videos, sift, walk
+from cddmsl.datasets.images import LARGE_PIXELS, UNREAD, decode, image_size, is_video, sift, walk
 from cddmsl.datasets.video import has_frames, read_frames
 from cddmsl.prediction.pictures import Picture, to_bgr
 from cddmsl.prediction.results import Frame
-from cddmsl.prediction.threads import ahead, in_parallel
 
 Prepared = TypeVar("Prepared")
+THREADS = min(4, os.cpu_count() or 1)  # For reading, and as many for writing. Each holds one picture.
 
 
 def several(inputs: Picture | Iterable[Picture]) -> Iterable[Picture]:
@@ -38,10 +39,10 @@ def find_files(inputs: Iterable[Path], problems: list[str], videos: bool = True)
 
 
 def _in_folder(folder: Path, videos: bool, problems: list[str]) -> list[Path]:
-    images, unread = sift(walk(folder))
+    images, unread = sift(listed := list(walk(folder)))
     if unread:
         problems.append(f"{folder}: {len(unread):,} {UNREAD}. The first is {unread[0]}.")
-    return sorted(images + list_videos(folder)) if videos else images
+    return sorted(images + [parent / name for parent, names in listed for name in names if videos and is_video(name)])
 
 
 class Reader:
@@ -77,10 +78,14 @@ class Reader:
                 return load(source)
             return None
 
-        with closing(ahead(in_parallel(partial(load_unless_large, given) for given in self._sources(inputs)))) as items:
-            for item in items:
+        # The feeder takes the inputs in turn, which for a video means decoding it.
+        with ThreadPoolExecutor(THREADS) as pool, ThreadPoolExecutor(1) as feeder:
+            tasks = (pool.submit(load_unless_large, source) for source in self._sources(inputs))
+            coming = deque(feeder.submit(next, tasks, None) for _ in range(THREADS))
+            while task := coming.popleft().result():
+                coming.append(feeder.submit(next, tasks, None))
                 # Large pictures are decoded in their turn, so that memory holds few of them.
-                if loaded := load(item) if isinstance(item, Path) else item:
+                if loaded := load(item) if isinstance(item := task.result(), Path) else item:
                     yield loaded
                 del loaded
 
@@ -96,5 +101,4 @@ class Reader:
                     yield file
                     continue
                 with collect_problems(self.problems):
-                    for pixels, number, seconds, fps in read_frames(file, self.every, self.exif):
-                        yield Frame(pixels, file, number, seconds, fps)
+                    yield from read_frames(file, self.every, self.exif)

@@ -1,19 +1,11 @@
-"""What a job has done: while it runs, and at its end."""
+"""What a job has done."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from cddmsl.common.printing import printable
 
-from cddmsl.common.printing import escaped_output, printable
-
-_SECONDS_BETWEEN_LINES = 10
 _CLASSES_SHOWN = 8
 
 
@@ -48,26 +40,3 @@ class Summary:
         if self.corrected:
             lines.insert(2, f"Your corrections to {_counted(self.corrected, 'picture')} were kept.")
         return "\n".join([*lines, f"Drawn: {self.drawn}"] if self.drawn else lines)
-
-
-@contextmanager
-def showing_progress(total: int) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each picture. A terminal gets a bar, and a pipe a line now and then."""
-    console = Console()
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    with bar, escaped_output():  # The bar takes over the streams, and would obey codes in what is printed.
-        task = bar.add_task("Predicting", total=total)
-        started = printed = time.monotonic()
-        done = 0
-
-        def advance() -> None:
-            nonlocal done, printed
-            done += 1
-            bar.update(task, completed=done, total=max(total, done))  # A video's length may be an estimate.
-            if bar.disable and time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
-                printed = time.monotonic()
-                left = timedelta(seconds=round((printed - started) / done * max(0, total - done)))
-                print(f"Predicting: {done:,} of {max(total, done):,}, {left} left", flush=True)
-
-        yield advance

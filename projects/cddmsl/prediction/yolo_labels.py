@@ -8,8 +8,7 @@ from pathlib import Path
 import yaml
 
 from cddmsl.common.errors import InputError
-from cddmsl.prediction.folder import OutputFolder
-from cddmsl.prediction.labels import IMAGES, Labels, digest, label_rows
+from cddmsl.prediction.labels import IMAGES, History, Labels, digest, label_rows
 from cddmsl.prediction.results import Detections, Frame
 
 LABELS = Path("labels")
@@ -30,42 +29,34 @@ class Yolo(Labels):
 
     file = Path("data.yaml")
 
-    def __init__(self, folder: OutputFolder, classes: Sequence[str]) -> None:
-        super().__init__(folder, classes)
-        has_labels = any((folder.path / LABELS).rglob("*.txt"))
-        if has_labels and not self.path.exists():
-            raise InputError(
-                f"{self.path} is missing, so the classes of the files in {folder.path / LABELS} are unknown. "
-                "Put it back, or choose another --out."
-            )
-        if not self.path.exists():
-            folder.require_free([Path(_LIST)])
-        if not (folder.path / LABELS).exists():
-            self.predicted.clear()
+    def __init__(self, history: History, classes: Sequence[str]) -> None:
+        super().__init__(history, classes)
         self._new: list[Path] = []
-        self._numbers: dict[str, int] = {}
-        self._read()
+        labels = self.folder.path / LABELS
+        if not self.path.exists():
+            if any(labels.rglob("*.txt")):
+                raise InputError(
+                    f"{self.path} is missing, so the classes of the files in {labels} are unknown. "
+                    "Put it back, or choose another --out."
+                )
+            self.folder.require_free([Path(_LIST)])
+        if not labels.exists():
+            self.predicted.clear()
 
-    def _read(self) -> None:
-        try:
-            text = _text(self.path) or "names: []"
-            self._description = {**yaml.safe_load(text)}
-            names = yaml.load(text, yaml.BaseLoader)["names"]  # This loader leaves `no` and `007` as they are.
-            pairs = enumerate(names) if isinstance(names, list) else names.items()
-            self._names = {int(number): name.strip() for number, name in pairs}
-        except (yaml.YAMLError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{self.path} cannot be added to, because it is no longer a YOLO description with `names` "
-                f"({' '.join(str(error).split())}). Correct it, or choose another --out."
-            ) from None
+    def _parse(self) -> None:
+        text = _text(self.path) or f"{{names: [], train: {_LIST}, val: {_LIST}}}"
+        self._description = {**yaml.safe_load(text)}
+        names = yaml.load(text, yaml.BaseLoader)["names"]  # This loader leaves `no` and `007` as they are.
+        pairs = enumerate(names) if isinstance(names, list) else names.items()
+        self.names = {int(number): name.strip() for number, name in pairs}
         root = self.folder.path / str(self._description.get("path") or "")
         self._root = (root if root.is_dir() else self.folder.path).resolve()
 
     def _update(self, **changes: object) -> None:
         comments = [f"{line}\n" for line in _text(self.path).splitlines() if line.lstrip().startswith("#")]
-        self._description |= {"names": self._names, **changes}
+        self._description |= {"names": self.names, **changes}
         if "nc" in self._description:
-            self._description["nc"] = len(self._names)
+            self._description["nc"] = len(self.names)
         text = "".join(comments) + yaml.safe_dump(self._description, allow_unicode=True, sort_keys=False)
         with self.folder.writing(self.file, replace=True) as partial:
             partial.write_text(text, encoding="utf-8")
@@ -78,32 +69,25 @@ class Yolo(Labels):
         if not (file := self.folder.path / self._label_file(image)).exists():
             return None
         rows = [line.split() for line in _text(file).splitlines() if line.strip()]
-        return digest([[self._names.get(int(first)) if first.isdecimal() else first, *rest] for first, *rest in rows])
+        return digest([[self.names.get(int(first)) if first.isdecimal() else first, *rest] for first, *rest in rows])
 
     def add(self, frame: Frame, found: Detections, image: str) -> None:
-        if not self._numbers:
-            self._declare_classes()
+        if self._add_classes(0):  # Before the first label, so that no number is ever without its name.
+            self._update()
         is_new = image not in self.predicted
         if not self.is_corrected(image):
             height, width = frame.pixels.shape[:2]
             with self.folder.writing(self._label_file(image), replace=True) as partial, partial.open("w") as text:
                 for name, _, x, y, w, h in label_rows(frame, found):
                     shares = ((x + w / 2) / width, (y + h / 2) / height, w / width, h / height)
-                    print(self._numbers[name], *(f"{share:.6f}" for share in shares), file=text)
+                    print(self.numbers[name], *(f"{share:.6f}" for share in shares), file=text)
             self.predicted[image] = self._present_digest(image) or ""
         if is_new:  # An earlier picture stays in the list where the user has put it, or in none.
             self.predicted.setdefault(image, "")
             self._new.append(IMAGES / image)
 
-    def _declare_classes(self) -> None:
-        """Before the first label, so that no number is ever without its name."""
-        if missing := [name for name in self.classes if name not in self._names.values()]:
-            self._names = self._names | dict(enumerate(missing, 1 + max(self._names, default=-1)))
-            self._update(**({} if self.path.exists() else {"train": _LIST, "val": _LIST}))
-        self._numbers = {name: number for number, name in self._names.items()}
-
     def finish(self) -> None:
-        self._read()  # The user may have changed the splits while the job ran.
+        self._read()
         out = self.folder.path.resolve()
         places = [self._root / entry for split in ("train", *_VALIDATION, "test") for entry in self._entries(split)]
         listed = {place.resolve() for place in places}

@@ -1,10 +1,13 @@
-"""The pages of a TIFF file, from its tags. Pillow refuses to open many scientific types that OpenCV decodes."""
+"""What a picture file says about itself, without decoding it."""
 
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL.ExifTags import Base as Tag
+from PIL.Image import Exif
+from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import PREFIXES, ImageFileDirectory_v2
 
 from cddmsl.common.errors import InputError
@@ -16,19 +19,44 @@ _PREVIEW_OR_MASK = 0b101
 _ALPHA_KINDS = {1, 2}  # A band of kind 0 holds something else, such as infrared.
 
 
-class Page(NamedTuple):
-    """The size is the displayed one, because the decoders always apply a TIFF's orientation."""
+class Header(NamedTuple):
+    """Stored size, and the EXIF orientation: 1 is upright, 2 to 4 keep the size, 5 to 8 swap its sides."""
 
-    position: int  # In the file, counting previews too.
     width: int
     height: int
-    deep: bool
-    transparent: bool
-    negative: bool  # Zero is white, which OpenCV ignores above 8 bits.
+    orientation: int
+    format: str = ""  # As Pillow names it.
+    deep: bool = False  # More than 8 bits.
+    transparent: bool = False
+    negative: bool = False  # Zero is white, which OpenCV ignores above 8 bits.
+    page: int = 0  # In a TIFF, counting previews too.
+
+    def size(self, exif: bool) -> tuple[int, int]:
+        return (self.height, self.width) if exif and self.orientation >= 5 else (self.width, self.height)
 
 
-def pages(path: Path) -> Iterator[Page]:
-    """Nothing for a file of another type. Previews and masks after the first page are left out."""
+def header_of(image: ImageFile) -> Header:
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    deep = image.mode.startswith(("I", "F")) or (kind == "PNG" and ";16" in str(image.tile))
+    return Header(*image.size, _orientation(image), kind, deep, image.has_transparency_data)
+
+
+def _orientation(image: ImageFile) -> int:
+    # `getexif` would decode a whole PNG, and would honour XMP tags, which most viewers ignore.
+    tags = Exif()
+    try:
+        tags.load(image.info.get("exif") or b"")
+        value = tags.get(Tag.Orientation)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # Damaged metadata leaves the picture as it is stored.
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def tiff_pages(path: Path) -> Iterator[Header]:
+    """Nothing for a file of another type. Previews and masks after the first page are left out.
+
+    Only the tags are read, because Pillow refuses to open many scientific types that OpenCV decodes.
+    """
     with path.open("rb") as file:
         start = file.read(16)
         if not start.startswith(tuple(PREFIXES)):
@@ -47,9 +75,9 @@ def pages(path: Path) -> Iterator[Page]:
                 raise ValueError("A tag is missing or has the wrong type.") from error
 
 
-def _page(path: Path, position: int, tags: ImageFileDirectory_v2) -> Page:
+def _page(path: Path, position: int, tags: ImageFileDirectory_v2) -> Header:
     width, height = int(tags[Tag.ImageWidth]), int(tags[Tag.ImageLength])
-    if tags.get(Tag.Orientation) in (5, 6, 7, 8):
+    if tags.get(Tag.Orientation) in (5, 6, 7, 8):  # The decoders always apply a TIFF's orientation.
         width, height = height, width
     if (bands := tags.get(Tag.SamplesPerPixel, 1)) > 4:
         raise InputError(f"{path}: has {bands} bands. Export the one band or the three bands that show the objects.")
@@ -58,4 +86,4 @@ def _page(path: Path, position: int, tags: ImageFileDirectory_v2) -> Page:
         raise InputError(f"{path}: stores deep bands one after another. Export it interleaved by pixel, or as PNG.")
     unnamed = (2,) if bands == 4 and colours == _RGB else ()  # As OpenCV writes alpha.
     transparent = bool(_ALPHA_KINDS.intersection(tags.get(Tag.ExtraSamples, unnamed)))
-    return Page(position, width, height, deep, transparent, deep and colours == _WHITE_IS_ZERO)
+    return Header(width, height, 1, "TIFF", deep, transparent, deep and colours == _WHITE_IS_ZERO, position)
