@@ -70,9 +70,9 @@ def test_tiles_are_cut_from_the_original_picture(predictor, pixels, monkeypatch)
     tiled, shapes = Predictor(predictor.checkpoint, 0.05, "fp32", tiles=2), []
     detect = tiled.model.tiles.detect
 
-    def noting(detector, image, sample, crop):
+    def noting(detector, image, sample, crop, *others):
         shapes.append((image.shape[1:], crop(torch.tensor([0.0, 0, 1, 1]))[0].shape[1:]))
-        return detect(detector, image, sample, crop)
+        return detect(detector, image, sample, crop, *others)
 
     monkeypatch.setattr(tiled.model.tiles, "detect", noting)
     assert np.max(tiled(pixels).boxes) <= 192.01
