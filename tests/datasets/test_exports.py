@@ -117,13 +117,25 @@ def test_subsets_without_a_role_are_read_together(tmp_path, writer):
 def test_a_folder_of_several_sets_is_not_one_set_and_predictions_in_it_are_no_labels(tmp_path):
     for name, scene in (("day", TRAIN), ("night", VAL)):
         write_yolo(tmp_path / "sets" / name, scene)
-    assert "no label was read" in check_set(tmp_path / "sets").problems[0]
+    assert "day, night" in check_set(tmp_path / "sets").problems[0]
     results = write_coco(write_folder(tmp_path / "photos", TRAIN) / "results", TRAIN).parents[1]
     written = [file for file in results.rglob("*") if file.is_file()]
     lines = [json.dumps([str(file.relative_to(results)), file.stat().st_size, 0]) for file in written]
     write(results / LEDGER, "\n".join(lines))
     findings = check_set(tmp_path / "photos")
     assert (findings.images, findings.boxes, findings.problems) == (len(TRAIN), {}, [])
+
+
+def test_a_loose_label_file_does_not_hide_the_sets_beside_it(tmp_path):
+    root = tmp_path / "sets"
+    exports.fiftyone_coco(root, TRAIN, NAMES)
+    assert read(root) == drawn(TRAIN)
+    for name in ("source", "val"):
+        write_coco(root / name, VAL)
+    for path in (root, tmp_path):
+        with pytest.raises(InputError, match=r"source, .*val, .*labels\.json"):
+            read(path)
+    assert (read(root / "labels.json"), read(root / "val")) == (drawn(TRAIN), drawn(VAL))
 
 
 def test_a_copy_of_a_label_file_counts_once_until_the_two_differ(tmp_path):

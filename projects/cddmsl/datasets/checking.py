@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cddmsl.common.errors import InputError
-from cddmsl.datasets.formats import cityscapes, folder, locate
-from cddmsl.datasets.formats.source import Role
+from cddmsl.datasets.formats import Cityscapes, ImageFolder, Role, locate
 from cddmsl.datasets.formats.unread import unread_labels
 from cddmsl.datasets.images import decode
 from cddmsl.datasets.leaks import shared_images
-from cddmsl.datasets.sets import ImageSet, inspect_set
+from cddmsl.datasets.sets import ImageSet, as_input_error, inspect_set
 
 
 @dataclass
@@ -32,12 +31,11 @@ def check_set(path: Path, image_folder: Path | None = None) -> Findings:
     """Read every split. One that is absent is only a warning, unless training or testing takes it by default."""
     spec = {"path": path, "images": image_folder}
     try:
-        reader, source = locate(spec, "train")
-        training, testing = (reader.splits(source.path, role) for role in ("train", "test"))
+        with as_input_error():
+            reader = locate(spec, "train")
+            training, testing = reader.splits("train"), reader.splits("test")
     except InputError as error:
         return examine([], [], error.args, [])
-    except OSError as error:
-        return examine([], [], [f"{error.filename}: cannot be opened ({error.strerror})."], [])
     used = {*training[:1], *testing[:1]}
     sets: dict[str | None, ImageSet] = {}
     images: list[Path] = []
@@ -53,17 +51,17 @@ def check_set(path: Path, image_folder: Path | None = None) -> Findings:
         if problems:
             # A broken label file must not hide a broken image until the next pass.
             with suppress(InputError, OSError):
-                images += reader.images(replace(source, split=split))
+                images += locate(spec | {"split": split}, role).find_images()
     if len(used) == 2 and used <= sets.keys():
         sides = ([record.image for record in sets[split].records] for split in (training[0], testing[0]))
         if shared := shared_images(*sides):
             example = " and ".join(map(str, shared[0]))
             warnings.append(f"{len(shared):,} {training[0]} images are also {testing[0]} images, such as {example}")
     # Cityscapes has polygon files beside the instance maps that are read.
-    if source.path.is_dir() and not problems and reader.NAME != cityscapes.NAME:
+    if reader.path.is_dir() and not problems and reader.name != Cityscapes.name:
         opened = {file for loaded in sets.values() for file in loaded.label_files}
-        unread = list(map(str, unread_labels(source.path, opened)))
-        if unread and reader is folder:
+        unread = list(map(str, unread_labels(reader.path, opened)))
+        if unread and isinstance(reader, ImageFolder):
             problems.append(
                 f"{path}: no label was read, but it holds {len(unread):,} label files, such as {unread[0]}. Name the "
                 "folder or file of one set, in a format that docs/data.md lists. As unlabelled images it can be used."
@@ -83,11 +81,8 @@ def examine(sets: list[ImageSet], images: Iterable[Path], problems: Iterable[str
         seen.update(dict.fromkeys(record.image for record in fresh.records))
     seen.update(dict.fromkeys(images))
 
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         problems = list(dict.fromkeys([*problems, *filter(None, pool.map(_decoding_fault, seen))]))
-    finally:
-        pool.shutdown(cancel_futures=True)
     warnings = [warning for warning in dict.fromkeys(warnings) if warning not in problems]
 
     verdict = f"{len(problems):,} problem{'s' * (len(problems) > 1)}" if problems else "no problems"

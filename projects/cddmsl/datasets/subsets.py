@@ -7,13 +7,13 @@ from pathlib import Path
 
 from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.archives import unpacked
-from cddmsl.datasets.formats.files import MAX_TEXT_BYTES, Files
+from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.source import Source
 
 
 def list_text(set_path: Path, images: Iterable[Path]) -> str:
     folder = _folder(unpacked(set_path))
-    return json.dumps(sorted(_name(image, folder) for image in images), indent=0) + "\n"
+    return json.dumps(sorted(Path(os.path.relpath(image, folder)).as_posix() for image in images), indent=0) + "\n"
 
 
 def selector(source: Source) -> Callable[[Path], bool]:
@@ -27,17 +27,13 @@ def selector(source: Source) -> Callable[[Path], bool]:
     return selected
 
 
-def _name(image: Path, folder: Path) -> str:
-    return Path(os.path.relpath(image, folder)).as_posix()
-
-
 def _folder(set_path: Path) -> Path:
     return set_path if set_path.is_dir() else set_path.parent
 
 
 def _read(file: Path, set_path: Path) -> set[str]:
     try:
-        names, folder = json.loads(Files().text(file, MAX_TEXT_BYTES)), _folder(set_path)
+        names, folder = json.loads(Files().text(file)), _folder(set_path)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: is not valid JSON ({error}). Correct it.") from None
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):

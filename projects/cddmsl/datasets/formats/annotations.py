@@ -3,7 +3,7 @@
 import csv
 import struct
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,14 +28,16 @@ _RARE_SHARE = 0.05  # Clipart1k has one such image in 500.
 
 
 class Annotations(msgspec.Struct):
-    """Attributes:
-    classes: each declared or used name, and its label in `boxes()`.
-    has_class_list: whether the files declare their classes. If not, a name is only what was typed for a box.
-    left_out: a count for each reason.
-    label_files: those that the reader opened.
-    drawn_on: by image, the annotated size, the EXIF orientation, and whether the size fits the stored pixels
-        (True), the displayed picture (False) or both (None). `finish` uses it up.
-    warnings: the files concerned, for each kind of doubt.
+    """The images and boxes of one split, in the form in which they are cached.
+
+    Attributes:
+        classes: each declared or used name, and its label in `boxes()`.
+        has_class_list: whether the files declare their classes. If not, a name is only what was typed for a box.
+        left_out: a count for each reason.
+        warnings: the files concerned, for each kind of doubt.
+        label_files: those that the reader opened.
+        drawn_on: by image, the annotated size, the EXIF orientation, and whether the size fits the stored pixels
+            (True), the displayed picture (False) or both (None). `finish` uses it up.
     """
 
     exif: bool
@@ -51,14 +53,15 @@ class Annotations(msgspec.Struct):
     label_files: list[str] = []
     drawn_on: dict[int, tuple[tuple[float, float], int, bool | None]] = {}
 
-    def declare(self, name: str) -> int:
-        """Add a name of the set's class list."""
-        self.has_class_list = True
-        return self._label(name)
+    def declare(self, names: Iterable[str]) -> None:
+        """Add the names of the set's class list."""
+        for name in names:
+            self.has_class_list = True
+            self._label(name)
 
     def _label(self, name: str) -> int:
         # macOS stores an accent as a character of its own.
-        return self.classes.setdefault(unicodedata.normalize("NFC", name), len(self.classes))
+        return self.classes.setdefault(unicodedata.normalize("NFC", name.strip()), len(self.classes))
 
     def add_image(self, path: Path, header: Header, annotated: tuple[float, float] = (0, 0)) -> int | None:
         """Return the number by which `add_box` knows the image, or None if its boxes cannot be made to fit it."""
@@ -94,18 +97,12 @@ class Annotations(msgspec.Struct):
                 for image in self.warnings.pop(_OTHER_SHAPE)
             ]
         rows = self.boxes()
-        order = np.argsort(rows["image"], kind="stable")
-        starts = np.searchsorted(rows["image"][order], np.arange(len(self.images) + 1))
-        own = {image: order[starts[image] : starts[image + 1]] for image in self.drawn_on}
-        ends = {image: rows["box"][chosen, 2:].max(axis=0, initial=0) / _OVERHANG for image, chosen in own.items()}
+        own = self.by_image(np.arange(len(rows))) if self.drawn_on else []
+        ends = {image: rows["box"][own[image], 2:].max(axis=0, initial=0) / _OVERHANG for image in self.drawn_on}
         # Some tools state the size from the file's header, but show the turned photo.
-        if all((end <= self.sizes[image]).all() for image, end in ends.items()) and (
-            beyond := [image for image, end in ends.items() if (end > self.drawn_on[image][0]).any()]
-        ):
-            for image in beyond:
-                self.warn(
-                    "images have boxes past their annotated size, so the set's sizes are ignored", self.images[image]
-                )
+        beyond = [self.images[image] for image, end in ends.items() if (end > self.drawn_on[image][0]).any()]
+        if beyond and all((end <= self.sizes[image]).all() for image, end in ends.items()):
+            self.warn("images have boxes past their annotated size, so the set's sizes are ignored", *beyond)
             self.warnings.pop(_RESIZED, None)
             self.drawn_on = {}
         # A photo that is upside down has one size in both frames, so the set's other photos decide.
@@ -122,10 +119,10 @@ class Annotations(msgspec.Struct):
             rows["box"][own[image]] = reframed(rows["box"][own[image]], annotated, turn, self.sizes[image])
         self.drawn_on = {}
 
-    def add_box(self, image: int | None, name: str, box: Sequence[float], kind: Kind = Kind.OBJECT) -> None:
+    def add_box(self, image: int, name: str, box: Sequence[float], kind: Kind) -> None:
         """`box` is continuous `x1 y1 x2 y2`, in the annotated size if the image was added with one."""
-        if image is None:
-            return
+        if not name.strip():
+            raise ValueError("a box has no class name")
         x1, y1, x2, y2 = box
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < _MAX_COORDINATE:
             raise ValueError(f"the {name} box {list(box)} is not in pixels")
@@ -141,12 +138,19 @@ class Annotations(msgspec.Struct):
         """One row a box, with the fields `box`, `image`, `label` and `kind`."""
         return np.frombuffer(self.rows, _ROW_TYPE)
 
+    def by_image(self, positions: np.ndarray) -> list[np.ndarray]:
+        """For each image, those of these positions in `boxes()` that belong to it."""
+        images = self.boxes()["image"][positions]
+        ends = np.bincount(images, minlength=len(self.images)).cumsum()
+        return np.split(positions[np.argsort(images, kind="stable")], ends[:-1])
+
     def leave_out(self, reason: str, count: int = 1) -> None:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
-    def warn(self, doubt: str, subject: Path | str) -> None:
-        self.warnings.setdefault(doubt, []).append(str(subject))
+    def warn(self, doubt: str, *subjects: Path | str) -> None:
+        if subjects:
+            self.warnings.setdefault(doubt, []).extend(map(str, subjects))
 
     @contextmanager
     def noting(self, place: Path | str) -> Iterator[None]:

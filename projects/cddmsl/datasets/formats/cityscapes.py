@@ -3,6 +3,7 @@
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -10,117 +11,106 @@ import numpy as np
 
 from cddmsl.common.errors import InputError
 from cddmsl.common.names import PRESETS
-from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, child
-from cddmsl.datasets.formats.source import Role, Source
-from cddmsl.datasets.images import decode_with, list_images
+from cddmsl.datasets.formats.files import child
+from cddmsl.datasets.formats.reader import Entry, Reader, Shape
+from cddmsl.datasets.formats.source import Role
+from cddmsl.datasets.formats.splits import ordered
+from cddmsl.datasets.images import decode_with
 from cddmsl.datasets.records import Kind
 
-NAME = "Cityscapes"
-OPTIONS = ("split", "beta", "images")
 _CLASSES = dict(zip((24, 25, 26, 27, 28, 31, 32, 33), PRESETS["cityscapes"], strict=True))
 _FIRST_OBJECT_ID, _LAST_INSTANCE_ID = 24, 33999
+_UNSCORED = "caravans and trailers, which Cityscapes does not score"
 _FRAME = re.compile(r"(?P<frame>.+)_leftImg8bit(_foggy_beta_(?P<beta>\d+\.\d+))?", re.IGNORECASE)
 
 
-def _image_root(path: Path) -> Path | None:
-    """The `leftImg8bit*` folder, from itself, a split, a city or the data set's root."""
-    for folder in (path, *list(path.parents)[:2]):
-        if folder.name.lower().startswith("leftimg8bit") and not child(folder, "leftImg8bit").is_dir():
-            return folder
-    return child(path, "leftImg8bit") if child(path, "leftImg8bit", "gtFine").is_dir() else None
+def _betas(frames: list[Path]) -> list[float]:
+    """The fog densities among the frames."""
+    matches = (_FRAME.fullmatch(frame.stem) for frame in frames)
+    return sorted({float(match["beta"]) for match in matches if match and match["beta"]})
 
 
-def recognises(path: Path) -> bool:
-    return not path.is_file() and _image_root(path) is not None
-
-
-def splits(path: Path, role: Role) -> list[str]:
-    if _image_root(path) in path.parents:
-        return []
-    return ["train", "val"] if role == "train" else ["val", "train"]
-
-
-def pieces(source: Source) -> dict[str, Path]:
-    root = _image_root(source.path)
-    assert root is not None
-    folder = source.path if root in source.path.parents else root / str(source.split)
-    inner, images = folder.relative_to(root), source.images or folder
-    if source.images and (images / inner).is_dir():
-        images /= inner
-    return {"image folder": images, "label folder": child(root.parent, "gtFine") / inner}
-
-
-def _at_beta(frames: list[Path], source: Source) -> tuple[list[Path], list[float]]:
-    """The frames of the chosen fog density, and the densities among them."""
-    betas = [float(m["beta"]) if (m := _FRAME.fullmatch(frame.stem)) and m["beta"] else None for frame in frames]
-    present = sorted({beta for beta in betas if beta is not None})
-    if source.beta is None or source.beta == "all":
-        return frames, present
-    if source.beta not in present:
-        offer = f"Choose from {present}, or 'all'." if present else "It holds no foggy images."
-        raise InputError(f"{source.path}: no image has beta={source.beta}. {offer}")
-    return [frame for frame, beta in zip(frames, betas, strict=True) if beta == source.beta], [source.beta]
-
-
-def images(source: Source) -> list[Path]:
-    return _at_beta(list_images(pieces(source)["image folder"]), source)[0]
-
-
-def _instances(path: Path) -> tuple[tuple[int, int], dict[int, tuple[int, int, int, int]]]:
-    """The map's size, and the box of each id that stands for an object or a group."""
+def _read_map(path: Path) -> Entry:
+    """A shape for each id that stands for an object or a group. Those that Cityscapes does not score have no name."""
     from scipy.ndimage import find_objects
 
     ids = decode_with(path, cv2.IMREAD_UNCHANGED)
     if ids.ndim != 2 or ids.dtype != np.uint16:
         raise InputError(f"{path}: is not a 16-bit instance map. Use the file as it is published.")
-    spans = enumerate(find_objects(ids, _LAST_INSTANCE_ID), 1)
-    # As in the paper's code, a box ends at the last pixel's index, not one past it.
-    boxes = {
-        instance: (span[1].start, span[0].start, span[1].stop - 1, span[0].stop - 1)
-        for instance, span in spans
-        if span and instance >= _FIRST_OBJECT_ID
-    }
-    return (ids.shape[1], ids.shape[0]), boxes
+    shapes = []
+    for instance, span in enumerate(find_objects(ids, _LAST_INSTANCE_ID), 1):
+        if span and instance >= _FIRST_OBJECT_ID:
+            label, kind = (instance, Kind.CROWD) if instance < 1000 else (instance // 1000, Kind.OBJECT)
+            # As in the paper's code, a box ends at the last pixel's index, not one past it.
+            box = span[1].start, span[0].start, span[1].stop - 1, span[0].stop - 1
+            shapes.append(Shape(_CLASSES.get(label, ""), box, kind))
+    return Entry(path.name, shapes, (ids.shape[1], ids.shape[0]))
 
 
-def read(source: Source, files: Files, found: Annotations) -> None:
-    folder, labels = pieces(source).values()
-    present = files.images(folder)
-    frames, betas = _at_beta(present, source)
-    found.split = f"{folder.name}, beta {' + '.join(map(str, betas))}" if betas else folder.name
-    if len(frames) < len(present):
-        found.leave_out("images at another beta", len(present) - len(frames))
-    for name in _CLASSES.values():
-        found.declare(name)
+class Cityscapes(Reader):
+    name, options = "Cityscapes", ("split", "beta", "images")
 
-    maps: dict[Path, Path] = {}
-    for frame in frames:
-        with found.noting(frame):
-            match = _FRAME.fullmatch(frame.stem)
-            if not match:
-                raise ValueError("is not named like a Cityscapes frame, <city>_<sequence>_<frame>_leftImg8bit")
-            expected = labels / frame.parent.relative_to(folder) / f"{match['frame']}_gtFine_instanceIds.png"
-            if not (file := files.find(expected.parent, expected.name, (".png",))):
-                raise InputError(f"{expected}: is missing, but {frame.name} needs it. Unpack gtFine again.")
-            maps[frame] = files.watch(file)
+    def _image_root(self) -> Path:
+        """The `leftImg8bit*` folder, from itself, a split, a city or the data set's root."""
+        for folder in (self.path, *self.path.parents[:2]):
+            if folder.name.lower().startswith("leftimg8bit") and not child(folder, "leftImg8bit").is_dir():
+                return folder
+        return child(self.path, "leftImg8bit")
 
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        # The fog densities of a frame share one map.
-        decoded = {file: pool.submit(_instances, file) for file in dict.fromkeys(maps.values())}
-        for frame, file in maps.items():
-            with found.noting(file):
-                size, boxes = decoded[file].result()
-                _add_boxes(found.add_image(frame, files.header(frame), size), boxes, found)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    def recognises(self) -> bool:
+        is_root = child(self.path, "leftImg8bit", "gtFine").is_dir()
+        return is_root or (self.path.is_relative_to(self._image_root()) and not self.path.is_file())
 
+    def splits(self, role: Role) -> list[str]:
+        return [] if self._image_root() in self.path.parents else ordered(("train", "val"), role)
 
-def _add_boxes(image: int | None, boxes: dict[int, tuple[int, int, int, int]], found: Annotations) -> None:
-    for instance, box in boxes.items():
-        label, kind = (instance, Kind.CROWD) if instance < 1000 else (instance // 1000, Kind.OBJECT)
-        if label in _CLASSES:
-            found.add_box(image, _CLASSES[label], box, kind)
-        else:
-            found.leave_out("caravans and trailers, which Cityscapes does not score")
+    @cached_property
+    def pieces(self) -> dict[str, Path]:
+        root = self._image_root()
+        folder = self.path if root in self.path.parents else root / str(self.split)
+        inner, images = folder.relative_to(root), self.source.images or folder
+        if self.source.images and (images / inner).is_dir():
+            images /= inner
+        return {"image folder": images, "label folder": child(root.parent, "gtFine") / inner}
+
+    def find_images(self) -> list[Path]:
+        """The frames of the chosen fog density."""
+        frames, beta = super().find_images(), self.source.beta
+        if beta is None or beta == "all":
+            return frames
+        if beta not in (present := _betas(frames)):
+            offer = f"Choose from {present}, or 'all'." if present else "It holds no foggy images."
+            raise InputError(f"{self.path}: no image has beta={beta}. {offer}")
+        chosen = [frame for frame in frames if _betas([frame]) == [beta]]
+        self.found.leave_out("images at another beta", len(frames) - len(chosen))
+        return chosen
+
+    def read(self) -> None:
+        folder, labels = self.pieces.values()
+        frames, found = self.find_images(), self.found
+        betas = " + ".join(map(str, _betas(frames)))
+        found.split = f"{folder.name}, beta {betas}" if betas else folder.name
+        found.declare(_CLASSES.values())
+
+        maps: dict[Path, Path] = {}
+        for frame in frames:
+            with found.noting(frame):
+                if not (match := _FRAME.fullmatch(frame.stem)):
+                    raise ValueError("is not named like a Cityscapes frame, <city>_<sequence>_<frame>_leftImg8bit")
+                expected = labels / frame.parent.relative_to(folder) / f"{match['frame']}_gtFine_instanceIds.png"
+                if not (file := self.files.find(expected.parent, expected.name, (".png",))):
+                    raise InputError(f"{expected}: is missing, but {frame.name} needs it. Unpack gtFine again.")
+                maps[frame] = self.files.watch(file)
+
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        try:
+            # The fog densities of a frame share one map.
+            decoded = {file: pool.submit(_read_map, file) for file in dict.fromkeys(maps.values())}
+            for frame, file in maps.items():
+                with found.noting(file):
+                    entry = decoded[file].result()
+                    scored = [shape for shape in entry.shapes if shape.name]
+                    found.leave_out(_UNSCORED, len(entry.shapes) - len(scored))
+                    self.add(entry._replace(shapes=scored), frame, file)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,6 +1,6 @@
 """COCO JSON, or a folder that holds such files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,15 @@ import msgspec
 import numpy as np
 
 from cddmsl.common.errors import InputError
-from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files, number
+from cddmsl.datasets.formats.files import number
 from cddmsl.datasets.formats.geometry import Box, bounds, from_centre, from_corner, rotated, scaled
-from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
+from cddmsl.datasets.formats.listed import Listed
+from cddmsl.datasets.formats.reader import Entry, Shape
 from cddmsl.datasets.records import Kind
 
 _Id = int | float | str
 _MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2 numbers them in this order.
+_SPELLINGS = {spelling: mode for position, mode in enumerate(_MODES) for spelling in (str(position), mode)}
 
 
 class _Image(msgspec.Struct):
@@ -53,6 +54,10 @@ class _File(msgspec.Struct):
     annotations: list[msgspec.Raw] = []
 
 
+_decode_image = msgspec.json.Decoder(_Image, strict=False).decode
+_decode_object = msgspec.json.Decoder(_Object, strict=False).decode
+
+
 def _key(identifier: _Id) -> str:
     """1, 1.0 and "1" are the same id."""
     return str(identifier).removesuffix(".0")
@@ -80,8 +85,7 @@ def _box(item: _Object, size: tuple[float, float]) -> Box:
     if not any(values) and (outline := _outline(item.segmentation)):
         return outline
     written = "XYWH_ABS" if item.bbox_mode is None else str(item.bbox_mode).upper().removeprefix("BOXMODE.")
-    mode = next((mode for position, mode in enumerate(_MODES) if written in (str(position), mode, mode[:-4])), None)
-    if mode is None:
+    if (mode := _SPELLINGS.get(written) or _SPELLINGS.get(f"{written}_ABS")) is None:
         raise ValueError(f"bbox_mode is {item.bbox_mode!r}, not one of {', '.join(_MODES)}")
     if len(values) != (needed := len(mode) - 4):
         raise ValueError(f"bbox has {len(values)} numbers, not {needed}")
@@ -93,7 +97,7 @@ def _box(item: _Object, size: tuple[float, float]) -> Box:
             raise ValueError("is in fractions, but its image has no width and height")
         box = scaled(box, *size)
     degrees = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
-    return rotated(box, number(degrees or 0, "rotation"))
+    return rotated(box, number(degrees, "rotation")) if degrees else box
 
 
 def _refuse_other_units(path: Path, plain: list[float]) -> None:
@@ -111,41 +115,39 @@ def _refuse_other_units(path: Path, plain: list[float]) -> None:
     )
 
 
-def _parse(path: Path, files: Files, found: Annotations) -> Iterator[Entry]:
-    content = files.json(path, _File)
-    names: dict[str, str] = {}
-    for category in sorted(content.categories, key=lambda c: (len(_key(c.id)), _key(c.id))):
-        name = str(category.name).strip()
-        found.declare(name)
-        if not name:
-            found.problems.append(f"{path}: the category {category.id} has no name. Give it one.")
-        if names.setdefault(_key(category.id), name) != name:
-            found.problems.append(f"{path}: two categories have the id {category.id}. Give each its own.")
+class Coco(Listed):
+    name, suffix, signature = "COCO", ".json", rb'"(file_name|category_id)"\s*:'
+    usual_name = "instances|annotations|coco"
 
-    entries: dict[str, Entry] = {}
-    decoder = msgspec.json.Decoder(_Image, strict=False)
-    for position, raw in enumerate(content.images):
-        with found.noting(f"{path}, images[{position}]"):
-            image = decoder.decode(raw)
-            entry = Entry(image.file_name, [], (image.width or 0, image.height or 0))
-            if entries.setdefault(_key(image.id), entry) != entry:
-                raise ValueError(f"another image also has the id {image.id}")
+    def parse(self, file: Path) -> Iterable[Entry]:
+        content, found = self.files.json(file, _File), self.found
+        names: dict[str, str] = {}
+        for category in sorted(content.categories, key=lambda c: (len(_key(c.id)), _key(c.id))):
+            if not (name := str(category.name).strip()):
+                found.problems.append(f"{file}: the category {category.id} has no name. Give it one.")
+            if names.setdefault(_key(category.id), name) != name:
+                found.problems.append(f"{file}: two categories have the id {category.id}. Give each its own.")
+        found.declare(names.values())
 
-    objects = msgspec.json.Decoder(_Object, strict=False)
-    plain: list[float] = []
-    for position, raw in enumerate(content.annotations):
-        with found.noting(f"{path}, annotations[{position}]"):
-            item = objects.decode(raw)
-            if _key(item.image_id) not in entries:
-                raise ValueError(f"no image has the id {item.image_id}")
-            if _key(item.category_id) not in names:
-                raise ValueError(f"no category has the id {item.category_id}")
-            entry, kind = entries[_key(item.image_id)], Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT
-            entry.shapes.append(Shape(names[_key(item.category_id)], _box(item, entry.size), kind))
-            if item.bbox_mode is None and item.bbox and any(item.bbox):
-                plain += (*item.bbox, *entry.size)
-    _refuse_other_units(path, plain)
-    yield from entries.values()
+        entries: dict[str, Entry] = {}
+        for position, raw in enumerate(content.images):
+            with found.noting(f"{file}, images[{position}]"):
+                image = _decode_image(raw)
+                entry = Entry(image.file_name, [], (image.width or 0, image.height or 0))
+                if entries.setdefault(_key(image.id), entry) != entry:
+                    raise ValueError(f"another image also has the id {image.id}")
 
-
-JSON = ListedFormat("COCO", ".json", rb'"(file_name|category_id)"\s*:', _parse, usual_name="instances|annotations|coco")
+        plain: list[float] = []
+        for position, raw in enumerate(content.annotations):
+            with found.noting(f"{file}, annotations[{position}]"):
+                item = _decode_object(raw)
+                if (owner := entries.get(_key(item.image_id))) is None:
+                    raise ValueError(f"no image has the id {item.image_id}")
+                if (label := names.get(_key(item.category_id))) is None:
+                    raise ValueError(f"no category has the id {item.category_id}")
+                kind = Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT
+                owner.shapes.append(Shape(label, _box(item, owner.size), kind))
+                if item.bbox_mode is None and item.bbox and any(item.bbox):
+                    plain += (*item.bbox, *owner.size)
+        _refuse_other_units(file, plain)
+        return entries.values()

@@ -12,23 +12,15 @@ from xml.etree.ElementTree import Element, ParseError
 import msgspec
 from defusedxml import DefusedXmlException, ElementTree
 
+from cddmsl.common.cache import file_stamp
 from cddmsl.common.errors import InputError
-from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, sift, walk
+from cddmsl.datasets.images import SUFFIXES, Header, fold, is_image, read_header, walk
 from cddmsl.datasets.ledger import LEDGER
 
 MAX_JSON_BYTES = 2 << 30
 MAX_TEXT_BYTES = 64 << 20
 _HEAD_BYTES = 1 << 16
-_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(-|__)")  # Label Studio puts it before the name of an uploaded file.
-
-
-def stamp(path: str) -> int:
-    """Changes when a file is written, or a folder gains or loses an entry, even if its modification time is kept."""
-    try:
-        status = os.stat(path)  # noqa: PTH116 (building a Path would double the cost of a cached start)
-    except (OSError, ValueError):
-        return 0
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+_UPLOADED = re.compile(r"[0-9a-f]{8}(?:-|__)(.+)")  # Label Studio puts a prefix before the name of an uploaded file.
 
 
 def child(folder: Path, *names: str) -> Path:
@@ -77,23 +69,20 @@ def number(value: Any, name: str) -> float:
 class Files:
     def __init__(self) -> None:
         self.stamps: dict[str, int] = {}
-        self.unread: list[Path] = []
         self.opened: list[str] = []
-        self.class_lists: dict[Path, dict[int, str]] = {}
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def watch(self, path: Path) -> Path:
-        self.stamps.setdefault(str(path), stamp(str(path)))
+        self.stamps.setdefault(str(path), file_stamp(path))
         return path
 
     def header(self, image: Path) -> Header:
         return read_header(self.watch(image))
 
-    def images(self, folder: Path) -> list[Path]:
-        """As `list_images`."""
-        images, unread = sift((self.watch(parent), names) for parent, names in walk(folder))
-        self.unread += unread
-        return images
+    def stems_below(self, folder: Path, suffix: str) -> list[str]:
+        """The relative paths of the files with that suffix at any depth, without the suffix."""
+        found = [file for parent, _ in walk(folder) for file in holds(self.watch(parent), suffix)]
+        return [file.relative_to(folder).with_suffix("").as_posix() for file in found]
 
     def listing(self, folder: Path) -> dict[str, list[str]]:
         """The names in a folder, by folded stem."""
@@ -110,36 +99,29 @@ class Files:
         # A name may carry the folders of the machine on which it was labelled.
         parents = (folder.joinpath(*parts[start:-1]) for start in range(len(parts) - 1))
         parent = next((parent for parent in parents if self.listing(parent)), folder)
-        if (found := self._find(parent / parts[-1], suffixes)) or not (prefix := _UPLOAD_PREFIX.match(parts[-1])):
+        found = self._find(parent, parts[-1], suffixes)
+        if found or suffixes != SUFFIXES or not (upload := _UPLOADED.fullmatch(parts[-1])):
             return found
-        original = parts[-1][prefix.end() :]
-        if suffixes != SUFFIXES or not original:
-            return None
-        return self._find(parent / original, suffixes) or self._find(parent / original.replace("_", " "), suffixes)
+        return self._find(parent, upload[1], suffixes) or self._find(parent, upload[1].replace("_", " "), suffixes)
 
-    def _find(self, written: Path, suffixes: Collection[str]) -> Path | None:
-        parent = written.parent
-        if written.suffix.lower() in suffixes and written.name in self.listing(parent).get(fold(written.stem), ()):
-            return parent / written.name  # Not `a.png.jpg`, which has this name as its stem.
-        for stem in (
-            (written.name, written.stem) if written.suffix.lower() in {*SUFFIXES, *suffixes} else (written.name,)
-        ):
-            names = [n for n in self.listing(parent).get(fold(stem), ()) if n[n.rfind(".") :].lower() in suffixes]
-            names = (
-                [n for n in names if fold(n) == fold(written.name)] or [n for n in names if n.startswith(stem)] or names
-            )
+    def _find(self, folder: Path, name: str, suffixes: Collection[str]) -> Path | None:
+        written, listing = folder / name, self.listing(folder)
+        suffix = written.suffix.lower()
+        if suffix in suffixes and name in listing.get(fold(written.stem), ()):
+            return written  # Not `a.png.jpg`, which has this name as its stem.
+        for stem in (name, written.stem) if suffix in SUFFIXES or suffix in suffixes else (name,):
+            names = [n for n in listing.get(fold(stem), ()) if n[n.rfind(".") :].lower() in suffixes]
+            names = [n for n in names if fold(n) == fold(name)] or [n for n in names if n.startswith(stem)] or names
             if len(names) > 1:
                 raise InputError(f"{written}: could be {' or '.join(names)}. Keep only one of them.")
             if names:
-                return parent / names[0]
+                return folder / names[0]
         return None
 
     def image(self, folder: Path, name: str, listed_in: Path) -> Path:
         if found := self.find(folder, name):
             return found
-        raise InputError(
-            f"{folder / name}: no such image, but {listed_in} names it. Add the image or remove the entry."
-        )
+        raise InputError(f"{folder / name}: is missing, but {listed_in} names it. Add the image or remove the entry.")
 
     def holds_image(self, folder: Path, name: str) -> bool:
         try:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 Box = tuple[float, float, float, float]
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def bounds(points: Sequence[float]) -> Box:
@@ -40,9 +41,8 @@ def rotated(box: Box, degrees: float, pivot: tuple[float, float] | None = None) 
 
 def ellipse(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> Box:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return from_centre(
-        x, y, 2 * math.hypot(radius_x * cos, radius_y * sin), 2 * math.hypot(radius_x * sin, radius_y * cos)
-    )
+    reach_x, reach_y = math.hypot(radius_x * cos, radius_y * sin), math.hypot(radius_x * sin, radius_y * cos)
+    return from_centre(x, y, 2 * reach_x, 2 * reach_y)
 
 
 def reframed(boxes: np.ndarray, drawn_on: Sequence[float], orientation: int, size: Sequence[int]) -> np.ndarray:

@@ -1,16 +1,15 @@
 """Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import msgspec
 
-from cddmsl.datasets.formats.annotations import Annotations
-from cddmsl.datasets.formats.files import Files
 from cddmsl.datasets.formats.geometry import Box, bounds, ellipse, from_corner, rotated, scaled
-from cddmsl.datasets.formats.listed import Entry, ListedFormat, Shape
+from cddmsl.datasets.formats.listed import Listed
+from cddmsl.datasets.formats.reader import Entry, Shape
 from cddmsl.datasets.images import is_image
 
 _CLASS_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
@@ -57,6 +56,14 @@ class _Annotation(msgspec.Struct):
     was_cancelled: bool | None = False
     ground_truth: bool | None = False
 
+    def regions(self) -> list[dict[str, Any]]:
+        """As JSON-MIN has them. A region and its class may be two results with one id."""
+        regions: dict[object, dict[str, Any]] = {}
+        for position, result in enumerate(self.result):
+            size = {"original_width": result.original_width, "original_height": result.original_height}
+            regions.setdefault(result.id or position, size).update(result.value)
+        return list(regions.values())
+
 
 def _image(data: dict[str, Any]) -> str:
     """The file's path in an address such as `/data/upload/3/a.jpg` or `/data/local-files/?d=night/a.jpg`."""
@@ -69,57 +76,43 @@ def _image(data: dict[str, Any]) -> str:
     raise ValueError("names no image")
 
 
-def _regions(annotation: _Annotation) -> list[dict[str, Any]]:
-    """As JSON-MIN has them. A region and its class may be two results with one id."""
-    regions: dict[object, dict[str, Any]] = {}
-    for position, result in enumerate(annotation.result):
-        size = {"original_width": result.original_width, "original_height": result.original_height}
-        regions.setdefault(result.id or position, size).update(result.value)
-    return list(regions.values())
+def _annotations(task: dict[str, Any]) -> list[list[dict[str, Any]]]:
+    """The regions of each annotation that was not skipped. The one that counts comes last."""
+    if not isinstance(task.get("data"), dict):  # JSON-MIN
+        lists = [value for value in task.values() if isinstance(value, list)]
+        return [[region for value in lists for region in value if isinstance(region, dict)]]
+    made = msgspec.convert(task.get("annotations", task.get("completions", [])), list[_Annotation], strict=False)
+    made.sort(key=lambda annotation: bool(annotation.ground_truth))
+    return [annotation.regions() for annotation in made if not annotation.was_cancelled]
 
 
-def _entry(image: str, regions: list[dict[str, Any]], found: Annotations) -> Entry:
-    shapes, size = [], (0.0, 0.0)
-    for fields in regions:
-        region = msgspec.convert(fields, _Region, strict=False)
-        if box := region.box():
-            names = msgspec.convert(next(filter(None, map(fields.get, _CLASS_KEYS)), []), list[str])
-            shapes += [Shape(name, box) for name in names]
-            size = region.original_width or 0, region.original_height or 0
+class LabelStudio(Listed):
+    name, suffix = "Label Studio", ".json"
+    signature = (
+        rb'(?s)\A\s*\[.*"((rectangle|polygon|ellipse)labels|original_width|annotation_id|was_cancelled|file_upload)"'
+    )
+
+    def parse(self, file: Path) -> Iterable[Entry]:
+        entries = {}  # JSON-MIN repeats a task for each annotator. The last one counts, as in the full export.
+        for position, task in enumerate(self.files.json(file, list[dict[str, Any]])):
+            with self.found.noting(f"{file}, task {task.get('id', position)}"):
+                image = _image(task["data"] if isinstance(task.get("data"), dict) else task)
+                if annotations := _annotations(task):
+                    self.found.leave_out("further annotations of an image", len(annotations) - 1 + (image in entries))
+                    entries[image] = self._entry(image, annotations[-1])
+                else:
+                    self.found.warn("tasks were skipped or not annotated, and are left out", image)
+        return entries.values()
+
+    def _entry(self, image: str, regions: list[dict[str, Any]]) -> Entry:
+        shapes, size = [], (0.0, 0.0)
+        for fields in regions:
+            region = msgspec.convert(fields, _Region, strict=False)
+            names = [""]
+            if box := region.box():
+                names = msgspec.convert(next(filter(None, map(fields.get, _CLASS_KEYS)), []), list[str])
+                size = region.original_width or 0, region.original_height or 0
             # JSON-MIN lists a region a second time, without its class, if the classes are a separate control.
-            found.leave_out("regions without a class", not names)
-        else:
-            found.leave_out("labels without a box, such as choices, points and brush strokes")
-    return Entry(image, shapes, size, in_fractions=True)
-
-
-def _parse(file: Path, files: Files, found: Annotations) -> Iterator[Entry]:
-    entries = {}  # JSON-MIN repeats a task for each annotator. The last one counts, as in the full export.
-    for position, task in enumerate(files.json(file, list[dict[str, Any]])):
-        with found.noting(f"{file}, task {task.get('id', position)}"):
-            if isinstance(task.get("data"), dict):
-                image = _image(task["data"])
-                made = msgspec.convert(
-                    task.get("annotations", task.get("completions", [])), list[_Annotation], strict=False
-                )
-                done = sorted((one for one in made if not one.was_cancelled), key=lambda one: bool(one.ground_truth))
-                if not done:
-                    found.warn("tasks were skipped or not annotated, and are left out", image)
-                    continue
-                regions = _regions(done[-1])
-                found.leave_out("further annotations of the same image", len(done) - 1)
-            else:
-                image = _image(task)
-                lists = [value for value in task.values() if isinstance(value, list)]
-                regions = [region for value in lists for region in value if isinstance(region, dict)]
-            found.leave_out("further annotations of the same image", image in entries)
-            entries[image] = _entry(image, regions, found)
-    yield from entries.values()
-
-
-JSON = ListedFormat(
-    "Label Studio",
-    ".json",
-    rb'(?s)\A\s*\[.*"((rectangle|polygon|ellipse)labels|original_width|annotation_id|was_cancelled|file_upload)"',
-    _parse,
-)
+            self.found.leave_out("regions without a class", not names)
+            shapes += [Shape(name, box) for name in names]
+        return Entry(image, shapes, size, in_fractions=True)

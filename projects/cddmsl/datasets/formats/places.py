@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cddmsl.common.errors import InputError
-from cddmsl.datasets.formats.annotations import Annotations
 from cddmsl.datasets.formats.files import Files, subfolders
+from cddmsl.datasets.formats.reader import Reader
 from cddmsl.datasets.formats.splits import role_of
 
 _IMAGE_FOLDERS = ("images", "data", "JPEGImages")
@@ -42,12 +42,10 @@ def best_folders(candidates: Sequence[Path], names: Sequence[str], files: Files,
     return [folder for folder, count in hits.items() if count == most > 0]
 
 
-def find_image_folder(
-    labels: Path, names: Sequence[str], given: Path | None, files: Files, found: Annotations, subset: str = ""
-) -> Path:
+def find_image_folder(reader: Reader, labels: Path, names: Sequence[str], subset: str = "") -> Path:
     """A usual place that holds the images, or else the only folder near the labels that does."""
-    usual = usual_folders(labels, given, subset)
-    if best := best_folders(usual, names, files):
+    given, files = reader.source.images, reader.files
+    if best := best_folders(usual_folders(labels, given, subset), names, files):
         return best[0]
     here = labels if labels.is_dir() else labels.parent
     near = subfolders(given) if given else [*subfolders(here), *subfolders(here.parent)]
@@ -55,7 +53,7 @@ def find_image_folder(
     role = role_of(subset or labels.name) or role_of(here.name)
     best = best_folders([f for f in near if not role or role_of(f.name) in (None, role)], names, files, every=True)
     if len(best) == 1:
-        found.warn("folders were taken for the images because the file names match", best[0])
+        reader.found.warn("folders were taken for the images because the file names match", best[0])
         return best[0]
     where = f"could be in {best[0]} or {best[1]}" if best else f"are not in {given or 'any folder near it'}"
     raise InputError(

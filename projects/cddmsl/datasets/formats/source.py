@@ -1,7 +1,7 @@
 """A set as a config describes it: a path and its options."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
@@ -45,9 +45,3 @@ def tidy(path: Path) -> Path:
         return path
     short = Path(os.path.normpath(path))
     return short if short.resolve() == path.resolve() else path.resolve()
-
-
-def first_existing(candidates: Iterable[Path]) -> Path:
-    """Where none exists, the first: the place to name in a message."""
-    paths = list(candidates)
-    return next((path for path in paths if path.exists()), paths[0])
