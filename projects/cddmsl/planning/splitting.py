@@ -99,5 +99,5 @@ def _hold_out(data: Survey, name: str, siblings: Siblings, limit: int) -> list[P
         part.leave_out(held)
         part.leave_out(near, "are not used, to leave a gap between the training images and the test images")
     data.validation.append(f"The test images of {name} are kept out of training.")
-    own_split = locate(source.spec, "train")[1].split  # Training and testing may default to different splits.
+    own_split = locate(source.spec, "train").split  # Training and testing may default to different splits.
     return [Part(name, source.spec | ({"split": own_split} if own_split else {}), records, only=True)]

@@ -109,8 +109,7 @@ def _load(spec: Spec, role: Role, classes: ClassList | None = None) -> tuple[Spe
 
 def _given_test(name: str, spec: Spec, shared_folder: str | None, data: Survey) -> Part:
     """A set's `test` split comes before its `val`. Labels without images may share the labelled set's `--images`."""
-    reader, source = locate(spec, "test")
-    specs = [spec | {"split": split} for split in reader.splits(source.path, "test") if role_of(split) == "test"]
+    specs = [spec | {"split": split} for split in locate(spec, "test").splits("test") if role_of(split) == "test"]
     specs.append(spec)
     for candidate in specs + [{"images": shared_folder} | own for own in specs if shared_folder]:
         with suppress(InputError):
@@ -129,7 +128,7 @@ def _validation_splits(name: str, spec: Spec, data: Survey) -> Iterator[Part]:
     """A labelled set's own test split, and then the sets whose paths have `val` where its own has `train`."""
     if "images" in spec and (folders := _validation_paths(spec["images"])):
         spec = spec | {"images": folders[0]}
-    own = [spec] if locate(spec, "train")[1].split != locate(spec, "test")[1].split else []
+    own = [spec] if locate(spec, "train").split != locate(spec, "test").split else []
     for candidate in own + [spec | {"path": path} for path in _validation_paths(spec["path"])]:
         try:
             yield _test_part(name, candidate, data)

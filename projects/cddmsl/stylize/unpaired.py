@@ -93,6 +93,5 @@ def _test_images(specs: Entries) -> list[Path]:
         if absent := sets.missing(spec, "test", labelled=False):
             print_log(f"The test set {name} is not compared with the training pictures. {' '.join(absent)}", "current")
         else:
-            reader, source = locate(spec, "test", labelled=False)
-            images += reader.images(source)
+            images += locate(spec, "test", labelled=False).images()
     return images
