@@ -58,7 +58,7 @@ def our_ap(scenes, classes, protocol):
     return average_precisions(matched(scenes, classes, protocol), np.ones((1, len(scenes)), np.uint8))[0]
 
 
-def pycocotools_ap(scenes, classes):
+def pycocotools_ap(scenes, classes, max_detections=100):
     def as_coco(rows):
         coco = COCO()
         coco.dataset = dict(
@@ -79,7 +79,7 @@ def pycocotools_ap(scenes, classes):
         for box, score, label in zip(*(column.tolist() for column in one[3:]), strict=True):
             found.append((n, box, label, dict(score=score)))
     evaluation = COCOeval(as_coco(truth), as_coco(found), "bbox")
-    evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [100]
+    evaluation.params.areaRng, evaluation.params.maxDets = [[0, 1e10]], [max_detections]
     evaluation.evaluate()
     evaluation.accumulate()
     result = evaluation.eval["precision"][:, :, :, 0, 0].mean(axis=1).T

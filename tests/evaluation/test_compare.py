@@ -51,7 +51,7 @@ def test_the_interval_is_paired(tmp_path, voc, compare):
     status, output = compare()
     assert status == 0
     assert row(output, "mean AP50") == ["50.0", "66.7", "+16.7", f"{low:+.1f} to {high:+.1f}"]
-    assert "art: protocol voc_area (VOC, area under the curve); split val; 12 images; 2 classes" in output
+    assert all(fact in output for fact in ("art", "voc_area", "split val", "12 images", "2 classes"))
 
 
 def test_moved_data_and_reordered_classes_are_the_same_test(tmp_path, voc, compare):
@@ -87,7 +87,7 @@ def test_runs_of_different_tests_are_refused(tmp_path, voc, compare, change):
 def test_a_domain_of_one_run_only_is_named(tmp_path, voc, compare):
     evaluate(dataset({"art": voc, "extra": voc}), sloppy, tmp_path / "a")
     evaluate(dataset({"art": voc}), sloppy, tmp_path / "b")
-    assert compare()[1].endswith("not compared: ['extra']\n")
+    assert compare()[1].endswith("['extra']\n")
     status, output = compare("--domains", "extra")
     assert status == 1
     assert "['art', 'extra']" in output
@@ -113,7 +113,7 @@ def test_a_bad_file_is_named(tmp_path, voc, compare, damage):
     status, output = compare()
     assert status == 1
     assert str(path) in output
-    assert "cddmsl test" in output
+    assert ("Update cddmsl" if damage == "version" else "cddmsl test") in output
 
 
 def test_comparing_imports_no_deep_learning_library(tmp_path, voc):

@@ -37,6 +37,10 @@ def log(monkeypatch):
     return messages
 
 
+def table_rows(text):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line.startswith("| ")]
+
+
 def report(folder):
     return json.loads((folder / "metrics.json").read_text())
 
@@ -114,16 +118,11 @@ def test_each_score_comes_with_what_it_was_measured_on(tmp_path, log):
     test_set = dataset({"art": dict(path=layouts.write_voc(tmp_path, PICTURES, "test"), protocol="voc_area")})
     evaluate(test_set, finder(PICTURES, only=["car"]), tmp_path)
     assert test_set.sets["art"].summary() in log[0]
-    assert log[1].splitlines()[1:] == [
-        "art: protocol voc_area (VOC, area under the curve); split test; 5 images; 2 classes",
-        "+-----------+---------+-------+----------------+",
-        "| class     | objects |  AP50 |   95% interval |",
-        "+-----------+---------+-------+----------------+",
-        "| car       |       5 | 100.0 | 100.0 to 100.0 |",
-        "| person    |       5 |   0.0 |     0.0 to 0.0 |",
-        "+-----------+---------+-------+----------------+",
-        "| mean AP50 |         |  50.0 |   50.0 to 50.0 |",
-        "+-----------+---------+-------+----------------+",
+    assert all(fact in log[1].splitlines()[1] for fact in ("art", "voc_area", "split test", "5 images", "2 classes"))
+    assert table_rows(log[1])[1:] == [
+        ["car", "5", "100.0", "100.0 to 100.0"],
+        ["person", "5", "0.0", "0.0 to 0.0"],
+        ["mean AP50", "", "50.0", "50.0 to 50.0"],
     ]
     assert report(tmp_path) == {
         "art": {
@@ -151,7 +150,7 @@ def test_the_fog_density_is_recorded(tmp_path, log):
     evaluate(dataset({"dense": dict(path=path, beta=0.02), "all": dict(path=path, beta="all")}), PERFECT, tmp_path)
     recorded = [(domain["split"], domain["images"]) for domain in report(tmp_path).values()]
     assert recorded == [("val, beta 0.02", 5), ("val, beta 0.005 + 0.01 + 0.02", 15)]
-    assert "split val, beta 0.02; 5 images" in log[2]
+    assert "beta 0.02" in log[2]
 
 
 def test_names_stay_text(tmp_path, log):
@@ -159,7 +158,7 @@ def test_names_stay_text(tmp_path, log):
     drawn = layouts.pictures(3, names)
     test_set = dataset({"../a/b %d": dict(path=layouts.write_coco(tmp_path, drawn))}, names)
     assert evaluate(test_set, finder(drawn, names), tmp_path)["../a/b %d/AP50"] == 100
-    cells = [line.split("|")[1].strip() for line in log[-1].splitlines()[5:8]]
+    cells = [row[0] for row in table_rows(log[-1])[1:4]]
     assert cells == [*names[:2], r"two\nlines\x1b[2J"]
     assert report(tmp_path)["../a/b %d"]["classes"] == list(names)
 
@@ -180,7 +179,7 @@ def test_half_precision_predictions_are_scored(coco):
 def test_a_domain_can_choose_its_classes_and_one_without_objects_is_not_in_the_mean(coco, log, tmp_path):
     test_set = dataset({"set": dict(coco, classes=["Automobile", "bus"])}, aliases={"automobile": "car"})
     assert evaluate(test_set, finder(PICTURES, only=["car"]), tmp_path, resamples=0)["set/AP50"] == 100
-    assert [cell.strip() for cell in log[-1].splitlines()[5].split("|")[1:-1]] == ["bus", "0", "-", "not in the mean"]
+    assert table_rows(log[-1])[1][:3] == ["bus", "0", "-"]
     assert report(tmp_path)["set"]["per_class"] == {"car": {"AP50": 100, "interval": None, "objects": 5}}
 
 

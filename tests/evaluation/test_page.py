@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mmdet.registry import DATASETS
 from mmengine import Config
 from playwright.sync_api import sync_playwright
 
@@ -75,6 +76,10 @@ def text_of(file):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", body)).split())
 
 
+def headline_of(file):
+    return " ".join(re.search(r'class="headline">(.*?)</p>', file.read_text(encoding="utf-8"), re.DOTALL)[1].split())
+
+
 def report(out, *runs):
     assert main(["report", *map(str, runs), "--out", str(out)]) == 0
     return out / "report.html"
@@ -105,23 +110,23 @@ def score_run(tmp_path_factory):
 @pytest.mark.parametrize(
     ("adapted", "baseline", "headline"),
     [
-        (dict(sees=30), dict(sees=15), "Yes, on night."),
-        (dict(sees=15), dict(sees=30), "No, they hurt on night."),
-        (dict(sees=16), dict(sees=15), "Not measurably on night."),
-        (dict(sees=4, images=4), dict(sees=0, images=4), "Too few test images to tell on night."),
-        (dict(sees=30), dict(sees=15, steps=5), "Not known: the two runs differ in more than that."),
-        (dict(sees=30), dict(sees=15, images=29), "Not known yet."),
-        (dict(sees=30), dict(sees=15, labelled=["other"]), "Not known yet."),
-        (dict(sees=30), dict(sees=15, trial=True), "Not known yet."),
-        (dict(sees=30), dict(sees=15, unlabelled=["rain"]), "Not known yet."),
-        (dict(sees=30, trial=True), dict(sees=15), "Not known: this was a trial."),
+        (dict(sees=30), dict(sees=15), "Yes.* night"),
+        (dict(sees=15), dict(sees=30), "No.* lowered .* night"),
+        (dict(sees=16), dict(sees=15), "night.* too small"),
+        (dict(sees=4, images=4), dict(sees=0, images=4), "too few .* night.* 20"),
+        (dict(sees=30), dict(sees=15, steps=5), "no answer.* settings"),
+        (dict(sees=30), dict(sees=15, images=29), "no answer yet"),
+        (dict(sees=30), dict(sees=15, labelled=["other"]), "no answer yet"),
+        (dict(sees=30), dict(sees=15, trial=True), "no answer yet"),
+        (dict(sees=30), dict(sees=15, unlabelled=["rain"]), "no answer yet"),
+        (dict(sees=30, trial=True), dict(sees=15), "no answer.* trial"),
     ],
 )
 def test_only_a_paired_run_without_unlabelled_images_can_say_that_they_helped(
     score_run, tmp_path, adapted, baseline, headline
 ):
     runs = score_run(tmp_path / "a", **adapted), score_run(tmp_path / "b", **{"unlabelled": []} | baseline)
-    assert f"Did the unlabelled images help? {headline}" in text_of(report(tmp_path / "out", *runs))
+    assert re.search(headline, headline_of(report(tmp_path / "out", *runs)))
 
 
 def test_the_change_is_that_of_compare_and_the_closest_baseline_gives_it(score_run, tmp_path, capsys):
@@ -137,8 +142,8 @@ def test_a_gain_over_the_start_is_shown_everywhere_but_is_no_answer(score_run, t
     work = score_run(tmp_path / "run", 30)
     score_run(work / "start", 0, method="Start", labelled=[], unlabelled=[])
     words = text_of(report(tmp_path / "out", work))
-    assert "help? Not known yet." in words
-    assert "It raised the score on night." in words
+    assert "no answer" in headline_of(tmp_path / "out/report.html")
+    assert "Training raised" in words
     assert "night 0.0 100.0 +100.0 +100.0 to +100.0" in words
     rows = re.findall(r"\| night +\| (CDDMSL.*?) +\| 1 +\| +(\S+) \|\n", (tmp_path / "out/report.md").read_text())
     assert rows == [("CDDMSL (start)", "0.0"), ("CDDMSL", "100.0†")]
@@ -173,7 +178,7 @@ def test_a_training_ends_with_a_whole_page_whose_commands_answer_its_question(vi
     work = tmp_path / "a b's"
     assert tiny.command("train", tiny.CITY, "--work-dir", work) == 0
     page = visit(work / "report.html")
-    assert page.locator(".headline").inner_text() == "Not known yet."
+    assert "no answer" in page.locator(".headline").inner_text()
     assert page.locator(".example .missed").count() > 0
     assert page.locator(".chart .switch").count() == len(
         {name for step in tiny.logged_steps(work) for name in step if "loss" in name}
@@ -185,17 +190,18 @@ def test_a_training_ends_with_a_whole_page_whose_commands_answer_its_question(vi
         assert main(shlex.split(command)[1:]) == 0
     steps = [step for step in tiny.logged_steps(Path(f"{work}_source_only")) if "loss" in step]
     assert [(step["step"], "loss_region" in step) for step in steps] == [(3, False), (4, False)]
-    assert "This run used none." in text_of(Path(f"{work}_source_only/report.html"))
+    assert "no unlabelled images" in headline_of(Path(f"{work}_source_only/report.html"))
     page = visit(Path("report/report.html"))
-    assert page.locator(".headline").inner_text().startswith("Too few test images to tell on ")
+    assert "too few" in page.locator(".headline").inner_text()
     assert page.locator(".pair q").count() == 8
 
     cfg = Config.fromfile(read_training(work).config)
+    training_set = DATASETS.build(cfg.train_dataloader.dataset)
     for absent in ("never/downloaded", str(tmp_path / "moved")):
-        (work / "pictures.json").unlink()
         cfg.mapper.model.language_model = absent
-        words = text_of(write_run_page(cfg, work))
-        assert (words.count("Its twin"), f"no captions, as {absent} is not here" in words) == (4, True)
+        words = text_of(write_run_page(cfg, work, training_set=training_set))
+        assert (words.count("Its twin"), absent in words) == (4, True)
+    assert text_of(write_run_page(cfg, work)).count("Its twin") == 4
 
 
 def test_a_page_does_without_whatever_is_absent_or_damaged(tmp_path):

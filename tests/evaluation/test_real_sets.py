@@ -24,9 +24,13 @@ def real(request):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_ap_equals_the_reference(real, protocol):
     # Each reference knows one kind of ignored box.
-    ignored, classes = Kind.CROWD if protocol == "coco" else Kind.DIFFICULT, len(real.classes)
+    is_coco, classes = protocol.startswith("coco"), len(real.classes)
+    ignored = Kind.CROWD if is_coco else Kind.DIFFICULT
     scenes = [one._replace(kinds=np.where(one.kinds, ignored, 0)) for one in jittered(real.records, classes)]
-    reference = pycocotools_ap(scenes, classes) if protocol == "coco" else eval_map_ap(scenes, classes, protocol, True)
+    if is_coco:
+        reference = pycocotools_ap(scenes, classes, 100 if protocol == "coco" else 10**6)
+    else:
+        reference = eval_map_ap(scenes, classes, protocol, True)
     assert 0.05 < np.nanmean(reference[:, 0]) < 0.95
     np.testing.assert_allclose(our_ap(scenes, classes, protocol), reference, rtol=0, atol=1e-6)
 

@@ -66,6 +66,11 @@ def shown(text):
     return tables, notes
 
 
+def note_on(subject, notes):
+    (note,) = {note for note in notes if f"{subject} " in note}
+    return note
+
+
 def records(name):
     with Path("report", name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
@@ -114,12 +119,12 @@ def test_rows_are_grouped_by_setting_and_marked(report):
         ["foggy", "Oracle (target labels)", "1", "60.0‡", "30.0"],
     ]
     assert tables["AP50 by domain (labelled: voc2007 + voc2012)"][1:] == [["none", "CDDMSL", "5", "80.0‡"]]
-    assert "Run 2: folder a; config a.py; checkpoint a.pth" in notes
+    assert re.search(r"folder a\b.* a\.py\b.* a\.pth\b", note_on("Run 2", notes))
     wanted = dict(run="2", domain="foggy", role="adaptation", AP50="48.26", low="24.13", checkpoint="a.pth")
     assert wanted.items() <= records("domains.csv")[2].items()
     source = Path("report/report.tex").read_text()
     assert "\\midrule\nfoggy & CDDMSL & 2 & 48.3\\dag{} & 27.0 \\\\\n" in source
-    assert "Run 2: folder a; config a.py; checkpoint a.pth" in source
+    assert note_on("Run 2", notes) in source
 
 
 def test_classes_are_matched_by_name_not_position(report):
@@ -147,7 +152,7 @@ def test_different_benchmarks_share_no_column_and_no_delta(report, change):
         ["2", "-", "20.0"],
         ["1", "10.0†", "-"],
     ]
-    assert len({note.partition(":")[2] for note in notes if note.startswith("Domain comic")}) == 2
+    assert note_on("(variant 1)", notes).replace("variant 1", "variant 2") != note_on("(variant 2)", notes)
     assert "Stability" not in tables
 
 
@@ -237,13 +242,13 @@ def test_names_stay_text(report, name, in_csv, in_latex):
     plain = in_csv.removeprefix("'")
     header, row = tables[f"AP50 by class on {plain}"]
     assert [header[4], *row[:3]] == [plain] * 4
-    assert f"Run 1: folder {plain}; config {plain}; checkpoint {plain}" in notes
+    assert note_on("Run 1", notes).count(plain) == 3
     (record,) = records("classes.csv")
     assert {record[key] for key in ("class", "method", "domain", "folder", "config", "checkpoint")} == {in_csv}
     source = Path("report/report.tex").read_text()
     assert f"{in_latex} & {in_latex} & {in_latex} & 1 & 5.0 & " in source
     assert rf"\caption{{AP50 by class on {in_latex}}}" in source
-    assert rf"config {in_latex}; checkpoint {in_latex}\par" in source
+    assert note_on("Run 1", source.splitlines()).count(in_latex) == 3
 
 
 @given(
@@ -273,7 +278,7 @@ def test_each_score_appears_once_in_its_runs_row_under_its_protocol(runs):
         method, unlabelled, protocol, tenths = runs[int(row[2]) - 1]
         ((column, cell),) = (pair for pair in zip(header[3:], row[3:], strict=True) if pair[1] != "-")
         assert (row[1], cell) == (method, f"{tenths // 10}.{tenths % 10}" + "†" * (unlabelled == ["comic"]))
-        assert any(note.startswith(f"Domain {column}: protocol {protocol};") for note in notes)
+        assert protocol in note_on(f"test set {column}", notes)
     for line in latex(built[:1]).splitlines():
         if line.endswith(r" \\"):
             syntax = re.sub(r"\\[#$%&_{}]", "", line)
@@ -288,7 +293,7 @@ def test_each_score_appears_once_in_its_runs_row_under_its_protocol(runs):
         (None, "does not exist"),
         ("", "is damaged"),
         ('{"comic": {"AP50": 4', "is damaged"),
-        ("{}", "no domain"),
+        ("{}", "is damaged"),
         ("[1]", "is damaged"),
         ({"version": 2}, "has format 2"),
         (domain(5, AP50=float("nan")), "AP50"),
@@ -311,9 +316,29 @@ def test_every_unreadable_run_is_named_and_nothing_is_written(command, content, 
 def test_out_is_a_folder(command):
     run = write_run("a", dict(comic=domain(5)))
     assert command(run, "--out", "new/tables")[0] == 0
-    written = sorted(path.name for path in Path("new/tables").iterdir())
+    written = sorted(path.name for path in Path("new/tables").glob("[!.]*"))
     assert written == ["classes.csv", "domains.csv", "report.html", "report.md", "report.tex"]
     assert "report.md is a file" in command(run, "--out", "new/tables/report.md")[2]
+
+
+@pytest.mark.parametrize("name", ["report.tex", "report.html", "stability.csv"])
+def test_a_file_of_the_users_is_not_replaced(command, name):
+    run, file = write_run("a", dict(comic=domain(5))), Path("report", name)
+    file.parent.mkdir()
+    for _ in ("before any report", "after an edit"):
+        file.write_text("mine")
+        status, _, error = command(run)
+        assert (status, name in error, file.read_text()) == (1, True, "mine")
+        file.unlink()
+        assert command(run)[0] == 0
+
+
+def test_a_report_folder_without_a_ledger_is_reused(command):
+    Path("report").mkdir()
+    Path("report/report.tex").write_text("% For \\input. Needs \\usepackage{booktabs,graphicx}.\n")
+    Path("report/stability.csv").write_text("old")
+    run = write_run("a", dict(comic=domain(5)))
+    assert [command(run)[0], command(run)[0], Path("report/stability.csv").exists()] == [0, 0, False]
 
 
 def test_it_needs_neither_torch_nor_a_unicode_terminal(tmp_path, monkeypatch):
@@ -342,4 +367,4 @@ def test_the_metrics_files_are_read_with_and_without_a_run(report, tmp_path):
     tables, notes = report("a", "plain")
     assert tables["AP50 by domain (labelled: voc)"][1] == ["art", "DVA", "1", "100.0†"]
     assert tables["AP50 by domain (labelled: not recorded)"][1] == ["not recorded", "plain", "2", "100.0"]
-    assert "Run 2: folder plain; config not recorded; checkpoint not recorded" in notes
+    assert note_on("Run 2", notes).count("not recorded") == 2

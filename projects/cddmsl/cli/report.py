@@ -20,20 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from cddmsl.evaluation.files import PAGE
     from cddmsl.evaluation.results import load_results
     from cddmsl.report.building import build_tables
-    from cddmsl.report.page import write_page
+    from cddmsl.report.page import page_text
     from cddmsl.report.published import published_beside
     from cddmsl.report.writing import markdown, write_report
 
     results = load_results(args.runs)
     published = published_beside(results) if args.paper else []
     tables = build_tables(results + published)
-    write_report(tables, args.out)
-    page = write_page(results + published, tables, args.out)
+    write_report(tables, page_text(results + published, tables), args.out)
     # Markdown shows a character reference as the character, so a terminal that lacks one loses nothing.
     encoding = sys.stdout.encoding or "utf-8"
     print(markdown(tables).encode(encoding, "xmlcharrefreplace").decode(encoding), end="")
     if args.paper and not published:
         print("The paper's figures are left out: no full run has its training domains and test sets.", file=sys.stderr)
-    print(f"Report: {page}", file=sys.stderr)  # Standard output is the Markdown alone.
+    print(f"Report: {args.out / PAGE}", file=sys.stderr)  # Standard output is the Markdown alone.

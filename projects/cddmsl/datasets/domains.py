@@ -5,7 +5,6 @@ import copy
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -103,10 +102,10 @@ class DomainDataset(Dataset):
                 problems += [f"test domain {name!r}: {problem}" for problem in error.args]
         if problems:
             raise InputError(*problems)
-        for name, domain in read.items():
-            self.sets[name], self._descriptions[name] = domain.images, domain.description
-            self._samples += domain.samples
-            print_log(f"Test domain {name}: {domain.images.summary()}", logger="current")
+        for name, (images, samples, description) in read.items():
+            self.sets[name], self._descriptions[name] = images, description
+            self._samples += samples
+            print_log(f"Test domain {name}: {images.summary()}", logger="current")
 
     def __len__(self) -> int:
         self.full_init()
@@ -127,14 +126,10 @@ class DomainDataset(Dataset):
         return packed
 
 
-@dataclass(frozen=True)
-class _Domain:
-    images: ImageSet
-    samples: list[tuple[Record, Truth]]
-    description: dict[str, Any]  # Plain values, for `metainfo`.
-
-
-def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: int | None) -> _Domain:
+def _read_domain(
+    name: str, spec: Mapping[str, Any], classes: ClassList, limit: int | None
+) -> tuple[ImageSet, list[tuple[Record, Truth]], dict[str, Any]]:
+    """The set, its samples, and a description in plain values for `metainfo`."""
     reader, scoring = split_domain(spec)
     images = load_set(reader, role="test", classes=classes)
     labels = _scored_labels(images, classes, scoring["classes"])
@@ -155,7 +150,7 @@ def _read_domain(name: str, spec: Mapping[str, Any], classes: ClassList, limit: 
     names = [classes.names[label] for label in labels]
     description = dict(path=str(images.path), format=images.format, split=split, images=len(samples))
     description |= dict(protocol=scoring["protocol"] or _default_protocol(samples), classes=names, labels=labels)
-    return _Domain(images, samples, description | dict(fingerprint=_fingerprint(samples, names)))
+    return images, samples, description | dict(fingerprint=_fingerprint(samples, names))
 
 
 def _default_protocol(samples: Sequence[tuple[Record, Truth]]) -> str:

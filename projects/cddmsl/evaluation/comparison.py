@@ -20,6 +20,13 @@ class Change(NamedTuple):
     after: float
     interval: list[float] | None
 
+    @property
+    def verdict(self) -> str:
+        if self.interval is None:
+            return "unknown"
+        low, high = self.interval
+        return "better" if low > 0 else "worse" if high < 0 else "same"
+
 
 def paired_change(before: Matches, after: Matches) -> Change:
     resamples = RESAMPLES if len(after.objects) >= FEWEST_IMAGES else 0
@@ -47,7 +54,7 @@ def compare_runs(run_a: Path, run_b: Path, domains: Sequence[str] | None = None)
     parts = [f"A: {run_a}\nB: {run_b}"]
     parts += [difference_table(name, first[name], score(first[name]), score(second[name])) for name in chosen]
     if not domains and (unpaired := [name for name in first | second if name not in shared]):
-        parts.append(f"Scored in one run only, so not compared: {unpaired}")
+        parts.append(f"Only one of the runs was scored on these domains, so they are not compared: {unpaired}")
     return "\n\n".join(parts)
 
 

@@ -1,20 +1,22 @@
 """What goes wrong on a domain at one score threshold, and the file that keeps it for the report page."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from cddmsl.datasets.records import Kind
+from cddmsl.evaluation.files import FAILURES, load_json
 from cddmsl.evaluation.matching import Matched, Truth
 
-FILE_NAME = "failures.json"
 # An object's side as a share of its image's, by area. In a 640-pixel square these are COCO's 32 and 96 pixels.
 SIZE_LIMITS = (0.05, 0.15)
 _EXAMPLES = 3
 _MOST_MARKS = 40  # Of each kind, in one picture.
 
+_MarkKind = Literal["hit", "false", "missed"]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Side = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -41,7 +43,7 @@ class Tally(msgspec.Struct):
 class Mark(msgspec.Struct):
     """`box` is `x1 y1 x2 y2` in the image's pixels. A missed object has no score."""
 
-    kind: Literal["hit", "false", "missed"]
+    kind: _MarkKind
     label: str
     box: tuple[float, float, float, float]
     score: float | None = None
@@ -75,6 +77,10 @@ class FailuresFile(msgspec.Struct):
     domains: dict[str, Failures]
 
 
+def load_failures(folder: Path) -> dict[str, Failures]:
+    return load_json(folder / FAILURES, FailuresFile).domains if (folder / FAILURES).exists() else {}
+
+
 def find_failures(images: Sequence[Tested], classes: Sequence[str]) -> Failures:
     outcomes = np.concatenate([image.matched.outcomes for image in images])
     is_object = np.concatenate([image.truth.kinds for image in images]) == Kind.OBJECT
@@ -97,19 +103,13 @@ def find_failures(images: Sequence[Tested], classes: Sequence[str]) -> Failures:
     best = ranked[margin[ranked] > 0][:_EXAMPLES]
     worst = ranked[(mistakes[ranked] > 0) & ~np.isin(ranked, best)][::-1][:_EXAMPLES]
 
-    def examples(positions: np.ndarray) -> list[Example]:
-        return [
-            Example(images[n].file, images[n].size, Tally(*by_image[n].tolist()), _marks(images[n], threshold, classes))
-            for n in positions
-        ]
-
     return Failures(
         threshold,
         Tally(*by_class.sum(axis=0).tolist()),
         {name: Tally(*row) for name, row in zip(classes, by_class.tolist(), strict=True)},
         [(found, present) for found, present in _counts((sizes[~missed], sizes), len(SIZE_LIMITS) + 1).tolist()],
-        examples(best),
-        examples(worst),
+        [_example(images[n], threshold, classes) for n in best],
+        [_example(images[n], threshold, classes) for n in worst],
     )
 
 
@@ -134,19 +134,17 @@ def _judged(outcomes: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndar
     return kept & (outcomes["hit"] & 1 == 1), kept & ((outcomes["hit"] | outcomes["excused"]) & 1 == 0)
 
 
-def _marks(image: Tested, threshold: float, classes: Sequence[str]) -> list[Mark]:
+def _example(image: Tested, threshold: float, classes: Sequence[str]) -> Example:
     truth, (outcomes, boxes, found_at) = image.truth, image.matched
 
-    def inside(box: np.ndarray) -> tuple[float, float, float, float]:
-        return tuple(np.nan_to_num(box.astype(float)).clip(0, image.size * 2).round(1).tolist())
+    def mark(kind: _MarkKind, label: int, box: np.ndarray, score: float | None = None) -> Mark:
+        inside = np.nan_to_num(box.astype(float)).clip(0, image.size * 2).round(1)
+        return Mark(kind, classes[label], tuple(inside.tolist()), score)
 
-    hits, false_alarms = _judged(outcomes, threshold)
-    marks = [
-        Mark(
-            "hit" if hits[n] else "false", classes[outcomes["label"][n]], inside(boxes[n]), float(outcomes["score"][n])
-        )
-        for chosen in (hits, false_alarms)
-        for n in np.flatnonzero(chosen)[:_MOST_MARKS]
-    ]
-    missed = np.flatnonzero((truth.kinds == Kind.OBJECT) & (found_at < threshold))[:_MOST_MARKS]
-    return marks + [Mark("missed", classes[truth.labels[n]], inside(truth.boxes[n])) for n in missed]
+    hits, false_alarms = map(np.flatnonzero, _judged(outcomes, threshold))
+    missed = np.flatnonzero((truth.kinds == Kind.OBJECT) & (found_at < threshold))
+    labels, scores = outcomes["label"], outcomes["score"].tolist()
+    marks = [mark("hit", labels[n], boxes[n], scores[n]) for n in hits[:_MOST_MARKS]]
+    marks += [mark("false", labels[n], boxes[n], scores[n]) for n in false_alarms[:_MOST_MARKS]]
+    marks += [mark("missed", truth.labels[n], truth.boxes[n]) for n in missed[:_MOST_MARKS]]
+    return Example(image.file, image.size, Tally(len(hits), len(false_alarms), len(missed)), marks)

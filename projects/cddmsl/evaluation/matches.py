@@ -1,21 +1,17 @@
 """A run's matches, from which any of its scores can be computed again, and the file that keeps them."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from cddmsl.common.errors import InputError
 from cddmsl.common.paths import written_whole
 from cddmsl.datasets.protocols import PROTOCOLS
+from cddmsl.evaluation.files import MATCHES, METRICS, VERSION, load_json, reading
 from cddmsl.evaluation.matching import OUTCOME
 
-FILE_NAME = "matches.npz"
-_VERSION = 1
 _DESCRIPTION = ("protocol", "split", "classes", "fingerprint")
 
 
@@ -40,29 +36,22 @@ class Matches:
 
 def save_matches(folder: Path, domains: Mapping[str, Matches]) -> None:
     described = {name: {key: getattr(matches, key) for key in _DESCRIPTION} for name, matches in domains.items()}
-    arrays: dict = {"header": np.array(json.dumps({"version": _VERSION, "domains": described}))}
+    arrays: dict = {"header": np.array(json.dumps({"version": VERSION, "domains": described}))}
     for number, matches in enumerate(domains.values()):  # By number, since a domain's name can be any text.
         arrays |= {f"objects_{number}": matches.objects, f"outcomes_{number}": matches.outcomes}
-    with written_whole(folder / FILE_NAME) as partial, partial.open("wb") as file:
+    with written_whole(folder / MATCHES) as partial, partial.open("wb") as file:
         np.savez(file, **arrays)
 
 
 def load_matches(run: Path) -> dict[str, Matches]:
     """Read a run, given as its work folder, its `metrics.json` or its matches file."""
-    path = run / FILE_NAME if run.is_dir() else run.with_name(FILE_NAME) if run.name == "metrics.json" else run
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Give the work folder of a run that `cddmsl test` has scored.")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].item())
-            if header["version"] != _VERSION:
-                raise InputError(f"{path} has format {header['version']}, not {_VERSION}. Run `cddmsl test` again.")
-            return {
-                name: _checked(Matches(**described, objects=arrays[f"objects_{n}"], outcomes=arrays[f"outcomes_{n}"]))
-                for n, (name, described) in enumerate(header["domains"].items())
-            }
-    except (AttributeError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged, or is not a {FILE_NAME}. Run `cddmsl test` again.") from error
+    path = run / MATCHES if run.is_dir() else run.with_name(MATCHES) if run.name == METRICS else run
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        header = load_json(path, dict, str(arrays["header"]))
+        return {
+            name: _checked(Matches(**described, objects=arrays[f"objects_{n}"], outcomes=arrays[f"outcomes_{n}"]))
+            for n, (name, described) in enumerate(header["domains"].items())
+        }
 
 
 def _checked(matches: Matches) -> Matches:

@@ -16,9 +16,9 @@ from cddmsl.common.errors import InputError
 from cddmsl.datasets.protocols import PROTOCOLS
 from cddmsl.datasets.records import Kind
 from cddmsl.evaluation.failures import Tested, find_failures
+from cddmsl.evaluation.files import VERSION
 from cddmsl.evaluation.matches import Matches
 from cddmsl.evaluation.matching import Truth, match
-from cddmsl.evaluation.results import VERSION
 from cddmsl.evaluation.scores import CONFIDENCE, RESAMPLES, Scores, interval, score
 from cddmsl.evaluation.storing import SCORES, Destination, DomainResult, store
 from cddmsl.evaluation.tables import score_table
@@ -73,25 +73,25 @@ class DomainMetric(BaseMetric):
         return metrics[0]
 
     def compute_metrics(self, results: list[Tested]) -> dict[str, float]:
-        described = self.dataset_meta["domains"]
-        images = {name: _in_order(name, domain["images"], results) for name, domain in described.items()}
-        matches = {name: _assemble(domain, images[name]) for name, domain in described.items()}
-        flat: dict[str, float] = {}
-        report = {}
-        for name, domain in matches.items():
-            scores = score(domain, self.resamples, self.seed)
-            print_log("\n" + score_table(name, domain, scores), logger="current")
-            flat |= {f"{name}/{key}": float(samples[0]) for key, samples in scores.means.items()}
-            report[name] = self._report(name, domain, scores)
+        means, by_domain = {}, {}
+        for name, domain in self.dataset_meta["domains"].items():
+            images = _in_order(name, domain["images"], results)
+            objects = np.array([_count_objects(image.truth, len(domain["classes"])) for image in images], np.int32)
+            outcomes = np.concatenate([image.matched.outcomes for image in images])
+            classes = list(domain["classes"])
+            matches = Matches(domain["protocol"], domain["split"], classes, domain["fingerprint"], objects, outcomes)
+            scores = score(matches, self.resamples, self.seed)
+            print_log("\n" + score_table(name, matches, scores), logger="current")
+            means |= {f"{name}/{key}": float(samples[0]) for key, samples in scores.means.items()}
+            if self.destination:
+                entry = self._entry(domain, matches, scores)
+                by_domain[name] = DomainResult(entry, matches, find_failures(images, classes))
         if self.destination:
-            found = {
-                name: DomainResult(report[name], domain, find_failures(images[name], domain.classes))
-                for name, domain in matches.items()
-            }
-            self.stored_in = store(self.destination, found)
-        return flat
+            self.stored_in = store(self.destination, by_domain)
+        return means
 
-    def _report(self, name: str, matches: Matches, scores: Scores) -> dict[str, Any]:
+    def _entry(self, domain: Mapping[str, Any], matches: Matches, scores: Scores) -> dict[str, Any]:
+        """The domain's part of metrics.json."""
         objects = dict(zip(matches.classes, matches.objects.sum(axis=0).tolist(), strict=True))
         return {
             **{key: float(samples[0]) for key, samples in scores.means.items()},
@@ -100,8 +100,7 @@ class DomainMetric(BaseMetric):
                 label: {"AP50": float(samples[0]), "interval": interval(samples), "objects": objects[label]}
                 for label, samples in scores.classes.items()
             },
-            "protocol": matches.protocol,
-            **{key: self.dataset_meta["domains"][name][key] for key in ("path", "format", "split", "images")},
+            **{key: domain[key] for key in ("protocol", "path", "format", "split", "images")},
             "classes": list(scores.classes),
             "bootstrap": {"confidence": CONFIDENCE, "resamples": self.resamples, "seed": self.seed},
             **({} if self.run is None else {"run": self.run}),
@@ -120,15 +119,5 @@ def _in_order(name: str, count: int, results: Sequence[Tested]) -> list[Tested]:
     return [by_position[position] for position in range(count)]
 
 
-def _assemble(domain: Mapping[str, Any], images: Sequence[Tested]) -> Matches:
-    objects = np.zeros((len(images), len(domain["classes"])), np.int32)
-    for row, image in zip(objects, images, strict=True):
-        row[:] = np.bincount(image.truth.labels[image.truth.kinds == Kind.OBJECT], minlength=len(row))
-    return Matches(
-        domain["protocol"],
-        domain["split"],
-        list(domain["classes"]),
-        domain["fingerprint"],
-        objects=objects,
-        outcomes=np.concatenate([image.matched.outcomes for image in images]),
-    )
+def _count_objects(truth: Truth, classes: int) -> np.ndarray:
+    return np.bincount(truth.labels[truth.kinds == Kind.OBJECT], minlength=classes)

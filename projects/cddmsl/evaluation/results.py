@@ -1,27 +1,25 @@
 """Finished runs' scores, read from their `metrics.json`."""
 
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from cddmsl.common.errors import InputError, collect_problems
+from cddmsl.evaluation.files import METRICS, load_json
 from cddmsl.evaluation.matches import load_matches
-from cddmsl.evaluation.storing import METRICS
 
 FILE_NAME = METRICS
 START = "start"  # The folder, in a work folder, of the scores before the first step.
-VERSION = 1
 
 Role = Literal["labelled", "adaptation", "unseen", "unknown"]
-_Percent = Annotated[float, msgspec.Meta(ge=0, le=100.001)]  # A perfect score's sum can end a hair above 100.
+_Percent = Annotated[float, Meta(ge=0, le=100.001)]  # A perfect score's sum can end a hair above 100.
 
 
-class Run(msgspec.Struct, frozen=True):
+class Run(Struct, frozen=True):
     """One checkpoint, or one of the paper's systems. Runs with equal settings still differ in `folder`.
 
     Attributes:
@@ -45,15 +43,14 @@ class Run(msgspec.Struct, frozen=True):
 
     @property
     def trained(self) -> "Run":
-        return msgspec.structs.replace(self, untrained=False)
+        return replace(self, untrained=False)
 
     @property
     def oracle(self) -> bool:
         return self.method.casefold().startswith("oracle")
 
 
-@dataclass(frozen=True)
-class Benchmark:
+class Benchmark(Struct, frozen=True):
     """What a score was measured on. Only scores with equal benchmarks may share a column or a mean."""
 
     domain: str
@@ -64,23 +61,21 @@ class Benchmark:
     fingerprint: str = ""  # Of the images and boxes. Empty if no matches file tells.
 
 
-@dataclass(frozen=True)
-class Score:
+class Score(Struct, frozen=True):
     """AP50 in percent. A measured class also has its number of objects."""
 
-    value: float
-    interval: tuple[float, float] | None = None
-    objects: int | None = None
+    value: _Percent = field(name="AP50")
+    interval: tuple[_Percent, _Percent] | None = None
+    objects: int = 0
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     """One run on one benchmark. `path` is where the set lay, and `remark` is what a reader must know of the figure."""
 
     run: Run
     benchmark: Benchmark
     mean: Score
-    per_class: Mapping[str, Score] = field(default_factory=dict)
+    per_class: Mapping[str, Score] = {}
     path: str = ""
     remark: str = ""
 
@@ -96,21 +91,15 @@ class Result:
         return "unseen" if self.run.labelled else "unknown"
 
 
-class _Class(msgspec.Struct):
-    AP50: _Percent
-    interval: tuple[_Percent, _Percent] | None
-    objects: int
-
-
-class _Domain(msgspec.Struct):
+class _Domain(Struct):
     AP50: _Percent
     intervals: dict[str, tuple[_Percent, _Percent] | None]
-    per_class: dict[str, _Class]
+    per_class: dict[str, Score]
     protocol: str
     classes: list[str]
     path: str
     split: str
-    images: Annotated[int, msgspec.Meta(ge=1)]
+    images: Annotated[int, Meta(ge=1)]
     version: Literal[1]
     run: Run | None = None
 
@@ -126,41 +115,43 @@ def load_results(runs: Iterable[Path]) -> list[Result]:
     """
     files: dict[Path, Path] = {}
     for run in runs:
-        file = run if run.is_file() or run.name == FILE_NAME else run / FILE_NAME
+        file = run if run.is_file() or run.name == METRICS else run / METRICS
         files.setdefault(file.resolve(), file)
     results: list[Result] = []
     problems: list[str] = []
     for file in files.values():
         with collect_problems(problems):
-            final = _results(file)
+            final = _read(file)
             results += _before_training(file, final) + final
     if problems:
         raise InputError(*problems)
     return _with_fingerprints(results)
 
 
-def _with_fingerprints(results: list[Result]) -> list[Result]:
-    """A result without a matches file counts as measured on the images of another with the same description."""
-    known = {replace(one.benchmark, fingerprint=""): one.benchmark for one in results if one.benchmark.fingerprint}
-    return [replace(result, benchmark=known.get(result.benchmark, result.benchmark)) for result in results]
-
-
-def _results(file: Path) -> list[Result]:
+def _read(file: Path) -> list[Result]:
     """A file's domains are all of one checkpoint, though later tests may have added some under other paths."""
-    domains = _read(file)
-    recorded = next(iter(domains.values())).run or Run()
+    domains = load_json(file, Annotated[dict[str, _Domain], Meta(min_length=1)])
+    folder = file.parent if file.name == METRICS else file
+    run = next(iter(domains.values())).run or Run()
+    run = replace(run, method=run.method or folder.resolve().name, folder=str(folder), untrained=False)
+    run = replace(run, labelled=tuple(sorted(run.labelled)), unlabelled=tuple(sorted(run.unlabelled)))
     fingerprints = {}
     with suppress(InputError):
         fingerprints = {name: matches.fingerprint for name, matches in load_matches(file).items()}
-    return [_result(file, recorded, name, domain, fingerprints.get(name, "")) for name, domain in domains.items()]
+    results = []
+    for name, domain in domains.items():
+        classes, mean = frozenset(domain.classes), Score(domain.AP50, domain.intervals.get("AP50"))
+        benchmark = Benchmark(name, domain.protocol, domain.split, domain.images, classes, fingerprints.get(name, ""))
+        results.append(Result(run, benchmark, mean, domain.per_class, domain.path))
+    return results
 
 
 def _before_training(file: Path, final: list[Result]) -> list[Result]:
-    start = file.parent / START / FILE_NAME
-    if file.name != FILE_NAME or not start.exists():
+    start = file.parent / START / METRICS
+    if file.name != METRICS or not start.exists():
         return []
-    both = _with_fingerprints(final + _results(start))
-    runs = {result.benchmark: msgspec.structs.replace(result.run, untrained=True) for result in both[: len(final)]}
+    both = _with_fingerprints(final + _read(start))
+    runs = {result.benchmark: replace(result.run, untrained=True) for result in both[: len(final)]}
     return [
         replace(result, run=runs[result.benchmark], remark=f"from {result.run.checkpoint or 'the pretrained weights'}")
         for result in both[len(final) :]
@@ -168,39 +159,7 @@ def _before_training(file: Path, final: list[Result]) -> list[Result]:
     ]
 
 
-def _read(file: Path) -> dict[str, _Domain]:
-    if not file.is_file():
-        raise InputError(f"{file} does not exist. Give the work folder of a run that `cddmsl test` has scored.")
-    domains, where = {}, ""
-    try:
-        for name, domain in msgspec.convert(json.loads(file.read_bytes()), dict[str, dict[str, Any]]).items():
-            where = f"domain {name!r}: "
-            if isinstance(version := domain.get("version"), int) and version > VERSION:
-                raise InputError(f"{file} has format {version}, and this cddmsl reads {VERSION}. Update cddmsl.")
-            domains[name] = msgspec.convert(domain, _Domain)
-        if not domains:
-            raise ValueError("it holds no domain")
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(
-            f"{file} is damaged, or is not a {FILE_NAME} ({where}{error}). Remove it, and run `cddmsl test` again."
-        ) from error
-    return domains
-
-
-def _result(file: Path, recorded: Run, name: str, domain: _Domain, fingerprint: str) -> Result:
-    folder = file.parent if file.name == FILE_NAME else file
-    run = msgspec.structs.replace(
-        recorded,
-        method=recorded.method or folder.resolve().name,
-        labelled=tuple(sorted(recorded.labelled)),
-        unlabelled=tuple(sorted(recorded.unlabelled)),
-        folder=str(folder),
-        untrained=False,
-    )
-    return Result(
-        run,
-        Benchmark(name, domain.protocol, domain.split, domain.images, frozenset(domain.classes), fingerprint),
-        Score(domain.AP50, domain.intervals.get("AP50")),
-        {label: Score(score.AP50, score.interval, score.objects) for label, score in domain.per_class.items()},
-        domain.path,
-    )
+def _with_fingerprints(results: list[Result]) -> list[Result]:
+    """A result without a matches file counts as measured on the images of another with the same description."""
+    known = {replace(one.benchmark, fingerprint=""): one.benchmark for one in results if one.benchmark.fingerprint}
+    return [replace(result, benchmark=known.get(result.benchmark, result.benchmark)) for result in results]

@@ -1,6 +1,5 @@
 """Writing a test's scores into a folder without losing, or mixing them with, the scores that it holds."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
@@ -10,17 +9,14 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from cddmsl.common.errors import InputError
-from cddmsl.common.paths import written_whole
-from cddmsl.evaluation import failures, matches
 from cddmsl.evaluation.comparison import mismatch
-from cddmsl.evaluation.failures import Failures, FailuresFile
+from cddmsl.evaluation.failures import Failures, FailuresFile, load_failures
+from cddmsl.evaluation.files import FAILURES, MATCHES, METRICS, PAGE, PICTURES, VERSION, load_json, save_json
 from cddmsl.evaluation.matches import Matches, load_matches, save_matches
-from cddmsl.evaluation.structs import load_struct, save_struct
 
-METRICS, PAGE, PICTURES = "metrics.json", "report.html", "pictures.json"
 SCORES = "scores"  # The folder of further tests, each in a folder of its own.
-_FILES = (matches.FILE_NAME, failures.FILE_NAME, PICTURES, PAGE, METRICS)
 _LOCK = ".scores.lock"
+_FIGURES = ("AP50", "AP", "intervals", "per_class", "protocol", "images")
 
 
 class Destination(NamedTuple):
@@ -46,21 +42,20 @@ def store(destination: Destination, results: Mapping[str, DomainResult]) -> Path
     while True:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):  # Two tests may end together.
-            if destination.displace and not _accepts(folder, results):
-                _set_aside(folder, destination.spare)
-            if _accepts(folder, results):
-                _add(folder, results)
+            if destination.displace and not _Stored(folder).accepts(results):
+                _Stored(folder).set_aside(destination.spare)
+            if (stored := _Stored(folder)).accepts(results):
+                stored.add(results)
                 return folder
         folder = next(spares)
 
 
 def make_room(folder: Path, spare: Path, run: Mapping) -> None:
     """Move the folder's scores into a spare folder, unless they are of the weights that `run` describes."""
-    entries = _entries(folder)
-    runs = [entry.get("run") or {} for entry in (entries or {}).values()]
+    stored = _Stored(folder)
     # A new checkpoint has the old one's name, so only a digest can tell here.
-    if entries is None or not all(old.get("weights") and _same_weights(old, run) for old in runs):
-        _set_aside(folder, spare)
+    if stored.is_foreign or not all(old.get("weights") and _same_weights(old, run) for old in stored.runs):
+        stored.set_aside(spare)
 
 
 def numbered(path: Path) -> Iterator[Path]:
@@ -68,32 +63,53 @@ def numbered(path: Path) -> Iterator[Path]:
     yield from (path.with_name(f"{path.name}_{number}") for number in count(2))
 
 
-def _entries(folder: Path) -> dict[str, dict] | None:
-    """The content of metrics.json. None if the folder has another program's files, or damaged ones."""
-    if not (folder / METRICS).exists():
-        return None if (folder / PAGE).exists() and b"CDDMSL report" not in (folder / PAGE).read_bytes() else {}
-    with suppress(ValueError, AttributeError, RecursionError):
-        entries = json.loads((folder / METRICS).read_bytes())
-        if entries and all(entry.get("version") == 1 for entry in entries.values()):
-            return entries
-    return None
+class _Stored:
+    """The scores that a folder holds, by domain. It is foreign if its files are another program's, or are damaged."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries, self.matches, self.failures = {}, {}, {}
+        with suppress(InputError):
+            self.entries = load_json(folder / METRICS, dict[str, dict])
+        with suppress(InputError):
+            self.matches = {name: kept for name, kept in load_matches(folder).items() if name in self.entries}
+        with suppress(InputError):
+            self.failures = {name: kept for name, kept in load_failures(folder).items() if name in self.entries}
+        if (folder / METRICS).exists():
+            self.is_foreign = not self.entries or any(old.get("version") != VERSION for old in self.entries.values())
+        else:
+            self.is_foreign = (folder / PAGE).exists() and b"CDDMSL report" not in (folder / PAGE).read_bytes()
+        self.runs = [] if self.is_foreign else [entry.get("run") or {} for entry in self.entries.values()]
 
-def _matches(folder: Path) -> dict[str, Matches]:
-    with suppress(InputError):
-        return load_matches(folder)
-    return {}
+    def accepts(self, results: Mapping[str, DomainResult]) -> bool:
+        return not self.is_foreign and not any(self._conflicts(name, new) for name, new in results.items())
 
+    def _conflicts(self, name: str, new: DomainResult) -> bool:
+        return (
+            not all(_same_weights(old, new.metrics.get("run") or {}) for old in self.runs)
+            or any(self.entries.get(name, new.metrics).get(key) != new.metrics.get(key) for key in _FIGURES)
+            or bool(mismatch(self.matches.get(name, new.matches), new.matches))
+        )
 
-def _accepts(folder: Path, results: Mapping[str, DomainResult]) -> bool:
-    if (entries := _entries(folder)) is None:
-        return False
-    run, matched = next(iter(results.values())).metrics.get("run") or {}, _matches(folder)
-    return all(_same_weights(entry.get("run") or {}, run) for entry in entries.values()) and not any(
-        _figures(entries[name]) != _figures(new.metrics) or mismatch(matched.get(name, new.matches), new.matches)
-        for name, new in results.items()
-        if name in entries
-    )
+    def add(self, results: Mapping[str, DomainResult]) -> None:
+        for name, result in results.items():
+            self.entries.setdefault(name, result.metrics)
+            self.matches[name], self.failures[name] = result.matches, result.failures
+        save_matches(self.folder, self.matches)
+        save_json(self.folder / FAILURES, FailuresFile(1, self.failures))
+        save_json(self.folder / METRICS, self.entries, indent=2)
+
+    def set_aside(self, spare: Path) -> None:
+        """A trial's scores mean nothing, and are deleted."""
+        files = [file for name in (MATCHES, FAILURES, PICTURES, PAGE, METRICS) if (file := self.folder / name).exists()]
+        if self.runs and all(run.get("trial") for run in self.runs):
+            for file in files:
+                file.unlink()
+            return
+        free = next(path for path in numbered(spare) if not path.exists())
+        free.mkdir(parents=True)
+        for file in files:
+            file.rename(free / file.name)
 
 
 def _same_weights(old: Mapping, new: Mapping) -> bool:
@@ -104,36 +120,3 @@ def _same_weights(old: Mapping, new: Mapping) -> bool:
     # Without a digest, the checkpoint's name and its folder's name have to tell.
     first, second = (Path(run.get("checkpoint") or "").absolute().parts[-2:] for run in (old, new))
     return first == second
-
-
-def _figures(entry: Mapping) -> list:
-    return [entry.get(key) for key in ("AP50", "AP", "intervals", "per_class", "protocol", "images")]
-
-
-def _add(folder: Path, results: Mapping[str, DomainResult]) -> None:
-    entries, found = _entries(folder) or {}, {}
-    with suppress(InputError):
-        found = (load_struct(folder / failures.FILE_NAME, FailuresFile) or FailuresFile(1, {})).domains
-    matched = {name: kept for name, kept in _matches(folder).items() if name in entries}
-    found = {name: kept for name, kept in found.items() if name in entries}
-    for name, result in results.items():
-        entries.setdefault(name, result.metrics)
-        matched[name], found[name] = result.matches, result.failures
-    save_matches(folder, matched)
-    save_struct(folder / failures.FILE_NAME, FailuresFile(1, found))
-    with written_whole(folder / METRICS) as partial:
-        partial.write_text(json.dumps(entries, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def _set_aside(folder: Path, spare: Path) -> None:
-    """A trial's scores mean nothing, and are deleted."""
-    files = [folder / name for name in _FILES if (folder / name).exists()]
-    entries = _entries(folder)
-    if entries and all((entry.get("run") or {}).get("trial") for entry in entries.values()):
-        for file in files:
-            file.unlink()
-        return
-    free = next(path for path in numbered(spare) if not path.exists())
-    free.mkdir(parents=True)
-    for file in files:
-        file.rename(free / file.name)

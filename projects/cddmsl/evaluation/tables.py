@@ -26,13 +26,16 @@ def difference_table(domain: str, matches: Matches, first: Scores, second: Score
     pairs = [(name, samples, second.classes[name]) for name, samples in first.classes.items()]
     pairs += [(_MEAN_ROWS[key], samples, second.means[key]) for key, samples in first.means.items()]
     rows = [["class", "A", "B", "B - A", f"paired {CONFIDENCE}% interval"]]
-    rows += [[name, f"{a[0]:.1f}", f"{b[0]:.1f}", *_estimate(b - a, "+.1f")] for name, a, b in pairs]
+    rows += [[name, f"{a[0]:.1f}", f"{b[0]:.1f}", *_estimate(b - a, "+")] for name, a, b in pairs]
     return _render(domain, matches, rows, footer=len(first.means))
 
 
-def _estimate(samples: np.ndarray, style: str = ".1f") -> list[str]:
-    # Adding zero turns the -0.0 of a rounding error into 0.0.
-    value, *ends = (f"{round(number, 1) + 0.0:{style}}" for number in (float(samples[0]), *(interval(samples) or ())))
+def one_decimal(value: float, sign: str = "") -> str:
+    return f"{round(float(value), 1) + 0.0:{sign}.1f}"  # Adding zero turns the -0.0 of a rounding error into 0.0.
+
+
+def _estimate(samples: np.ndarray, sign: str = "") -> list[str]:
+    value, *ends = (one_decimal(number, sign) for number in (samples[0], *(interval(samples) or ())))
     return [value, " to ".join(ends) or "-"]
 
 

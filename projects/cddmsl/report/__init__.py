@@ -1,1 +1,1 @@
-"""Tables across runs: `results` reads scores, `building` arranges them and `writing` renders the tables."""
+"""The report: `building` and `writing` make the tables across runs, and `page` makes the HTML page."""

@@ -1,10 +1,11 @@
 """The geometry of the page's line charts. A chart's size does not grow with its data."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from cddmsl.evaluation.comparison import mismatch
 from cddmsl.evaluation.matches import Matches
@@ -14,6 +15,7 @@ from cddmsl.report.logs import Training
 LEFT, RIGHT, TOP, BOTTOM = 42, 304, 16, 166  # The plot's edges, in a picture of 320 x 204.
 _POINTS = 100  # Of one stage of a loss.
 _MOST_LOSSES, _MOST_CLASSES = 12, 5
+_round_ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values
 
 
 @dataclass(frozen=True)
@@ -49,28 +51,28 @@ def precision_charts(final: Matches, others: Mapping[str, Matches | None]) -> li
 
 
 def _precision_chart(title: str, curves: Mapping[str, np.ndarray]) -> Chart:
-    axis = _Axis(0, 100, 25)
-    lines = {name: _path(axis.x(100 * RECALLS), axis.y(100 * curve)) for name, curve in curves.items()}
-    return Chart(title, "Recall (%)", "Precision (%)", lines, axis.x_ticks(), axis.y_ticks())
+    across, up = (_Axis(np.arange(0, 101, 25), edges) for edges in ((LEFT, RIGHT), (BOTTOM, TOP)))
+    lines = {name: _path(across.place(100 * RECALLS), up.place(100 * curve)) for name, curve in curves.items()}
+    return Chart(title, "Recall (%)", "Precision (%)", lines, across.labels(), up.labels())
 
 
 def loss_charts(training: Training) -> list[Chart]:
     """One chart a loss, on a common axis of steps. A line breaks at the switch, so no mean spans two stages."""
     last = max(*training.steps, 4)  # With fewer, ticks would fall between steps.
-    across = replace(_Axis.around(0, last), high=last)
+    across = _Axis(_round_ticks(0, last), (LEFT, RIGHT), end=last)
     switch = training.setting("train_cfg.burn_in_iters")
     switch = switch if isinstance(switch, int) and 0 < switch < max(training.steps) else 0
+    switch_at = across.place(switch) if switch else None
     names = list(dict.fromkeys(name for losses in training.steps.values() for name in losses))
     charts = []
     for name in names[:_MOST_LOSSES]:
         points = np.array([(step, losses[name]) for step, losses in training.steps.items() if name in losses])
         stages = [_thinned(part) for part in np.split(points, [np.sum(points[:, 0] <= switch)]) if len(part)]
         values = np.concatenate(stages)[:, 1]
-        up = _Axis.around(min(values.min(), 0), max(values.max(), 0))
-        line = "".join(_path(across.x(stage[:, 0]), up.y(stage[:, 1])) for stage in stages)
-        at = float(across.x(np.array(switch))) if switch else None
+        up = _Axis(_round_ticks(values.min(initial=0), values.max(initial=0)), (BOTTOM, TOP))
+        line = "".join(_path(across.place(stage[:, 0]), up.place(stage[:, 1])) for stage in stages)
         title = "Total loss" if name == "loss" else name
-        charts.append(Chart(title, "Step", "", {name: line}, across.x_ticks(), up.y_ticks(), at))
+        charts.append(Chart(title, "Step", "", {name: line}, across.labels(), up.labels(), switch_at))
     return charts
 
 
@@ -83,34 +85,16 @@ def _path(xs: np.ndarray, ys: np.ndarray) -> str:
     return "M" + " ".join(f"{x:g},{y:g}" for x, y in zip(xs, ys, strict=True)) + "h0"
 
 
-@dataclass(frozen=True)
 class _Axis:
-    low: float
-    high: float
-    step: float
+    """Maps the values from the first tick to the last one, or to `end`, onto the picture between two `edges`."""
 
-    @classmethod
-    def around(cls, low: float, high: float) -> "_Axis":
-        """At most five round steps that cover both values."""
-        span = max(high - low, 1e-9)
-        unit = 10 ** math.floor(math.log10(span / 5))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if 5 * unit * factor >= span)
-        low = math.floor(low / step) * step
-        return cls(low, max(math.ceil(high / step) * step, low + step), step)
+    def __init__(self, ticks: Any, edges: tuple[int, int], end: float | None = None) -> None:
+        self.ticks, self.edges, self.end = ticks, edges, end or ticks[-1]
 
-    def x(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(values, (self.low, self.high), (LEFT, RIGHT)).round(1)
+    def place(self, values: Any) -> Any:
+        return np.interp(values, (self.ticks[0], self.end), self.edges).round(1)
 
-    def y(self, values: np.ndarray) -> np.ndarray:
-        return np.interp(values, (self.low, self.high), (BOTTOM, TOP)).round(1)
-
-    def x_ticks(self) -> dict[float, str]:
-        return {float(self.x(value)): label for value, label in self._ticks()}
-
-    def y_ticks(self) -> dict[float, str]:
-        return {float(self.y(value)): label for value, label in self._ticks()}
-
-    def _ticks(self) -> list[tuple[np.ndarray, str]]:
-        values = np.arange(round(self.low / self.step), math.floor(self.high / self.step + 1e-6) + 1) * self.step
-        unit, suffix = (1000, "k") if 1000 <= self.step < 1e6 else (1, "")
-        return [(value, f"{value / unit:g}{suffix}" if value else "0") for value in values]
+    def labels(self) -> dict[float, str]:
+        unit, suffix = (1000, "k") if 1000 <= self.ticks[1] - self.ticks[0] < 1e6 else (1, "")
+        ticks = self.ticks[self.ticks <= self.end]
+        return {self.place(tick): f"{tick / unit:g}{suffix}" if tick else "0" for tick in ticks}

@@ -7,13 +7,6 @@ from cddmsl.common.names import PRESETS, ClassList
 from cddmsl.evaluation.results import Benchmark, Result, Run, Score
 
 
-class _TestSet(NamedTuple):
-    protocol: str
-    split: str
-    images: int
-    classes: tuple[str, ...]
-
-
 class _Figure(NamedTuple):
     mean: float
     remark: str
@@ -22,49 +15,36 @@ class _Figure(NamedTuple):
 
 _CITY, _VOC = ("city",), ("voc2007", "voc2012")
 _ART_CLASSES = ("bicycle", "bird", "car", "cat", "dog", "person")
+# Protocol, split, images and classes.
 # The paper gives only the IoU threshold. The protocols, and the three fog densities, follow the authors' code.
 _TEST_SETS = {
-    "foggy": _TestSet("coco", "val, beta 0.005 + 0.01 + 0.02", 1500, PRESETS["cityscapes"]),
-    "bdd": _TestSet("coco", "val", 10000, tuple(name for name in PRESETS["cityscapes"] if name != "train")),
-    "clipart": _TestSet("voc_area", "test", 500, PRESETS["voc"]),
-    "watercolor": _TestSet("voc_area", "test", 1000, _ART_CLASSES),
-    "comic": _TestSet("voc_area", "test", 1000, _ART_CLASSES),
+    "foggy": ("coco", "val, beta 0.005 + 0.01 + 0.02", 1500, PRESETS["cityscapes"]),
+    "bdd": ("coco", "val", 10000, tuple(name for name in PRESETS["cityscapes"] if name != "train")),
+    "clipart": ("voc_area", "test", 500, PRESETS["voc"]),
+    "watercolor": ("voc_area", "test", 1000, _ART_CLASSES),
+    "comic": ("voc_area", "test", 1000, _ART_CLASSES),
 }
-
-
-# By unlabelled domain and method: Clipart, Watercolor, Comic.
+# The means on Clipart, Watercolor and Comic, by method and unlabelled domain.
 _ART_MEANS = {
-    "clipart": {
-        "Adaptive MT": (30.5, 40.6, 22.2),
-        "DVA": (36.6, 45.6, 38.1),
-        "Caption-PL": (35.2, 45.0, 36.4),
-        "CDDMSL": (40.4, 49.8, 45.9),
-    },
-    "watercolor": {
-        "Adaptive MT": (29.0, 43.7, 24.3),
-        "DVA": (32.6, 43.9, 34.2),
-        "Caption-PL": (30.1, 44.2, 30.3),
-        "CDDMSL": (38.7, 49.7, 43.5),
-    },
-    "comic": {
-        "Adaptive MT": (25.7, 42.3, 23.4),
-        "DVA": (35.9, 45.9, 35.9),
-        "Caption-PL": (34.7, 42.1, 34.2),
-        "CDDMSL": (39.8, 49.4, 46.3),
-    },
+    ("Adaptive MT", "clipart"): (30.5, 40.6, 22.2),
+    ("DVA", "clipart"): (36.6, 45.6, 38.1),
+    ("Caption-PL", "clipart"): (35.2, 45.0, 36.4),
+    ("CDDMSL", "clipart"): (40.4, 49.8, 45.9),
+    ("Adaptive MT", "watercolor"): (29.0, 43.7, 24.3),
+    ("DVA", "watercolor"): (32.6, 43.9, 34.2),
+    ("Caption-PL", "watercolor"): (30.1, 44.2, 30.3),
+    ("CDDMSL", "watercolor"): (38.7, 49.7, 43.5),
+    ("Adaptive MT", "comic"): (25.7, 42.3, 23.4),
+    ("DVA", "comic"): (35.9, 45.9, 35.9),
+    ("Caption-PL", "comic"): (34.7, 42.1, 34.2),
+    ("CDDMSL", "comic"): (39.8, 49.4, 46.3),
 }
+_QUOTED = "Table 3, which quotes it from other work. The figure for car is unreadable there"
+_DIVIDED = "Table 2, which divides the sum of the 7 classes by 8. Their true mean is 22.4"
 _FIGURES = {
     Run("F-RCNN", _CITY): {
-        "foggy": _Figure(
-            28.3,
-            "Table 3, quoted there from other work; its figure for car is unreadable",
-            (36.9, 36.1, None, 21.7, 32.3, 9.2, 21.5, 32.4),
-        ),
-        "bdd": _Figure(
-            19.6,
-            "Table 2, which divides this sum of 7 classes by 8; their mean is 22.4",
-            (27.9, 27.5, 43.1, 16.6, 15.1, 5.6, 21.0),
-        ),
+        "foggy": _Figure(28.3, _QUOTED, (36.9, 36.1, None, 21.7, 32.3, 9.2, 21.5, 32.4)),
+        "bdd": _Figure(19.6, _DIVIDED, (27.9, 27.5, 43.1, 16.6, 15.1, 5.6, 21.0)),
     },
     Run("R-CLIP", _CITY): {
         "foggy": _Figure(41.6, "Table 3", (46.5, 51.8, 57.6, 27.3, 45.1, 19.7, 34.8, 50.2)),
@@ -80,7 +60,7 @@ _FIGURES = {
         "comic": _Figure(17.9, "Table 1"),
     },
     Run("R-CLIP", _VOC): {
-        "clipart": _Figure(33.3, "Table 4a; Table 1 has 33.9 and Table 4b has 32.3"),
+        "clipart": _Figure(33.3, "Table 4a. For the same figure, Table 1 has 33.9 and Table 4b has 32.3"),
         "watercolor": _Figure(44.7, "Table 1"),
         "comic": _Figure(34.2, "Table 1"),
     },
@@ -89,8 +69,7 @@ _FIGURES = {
             domain: _Figure(mean, "Table 4a" if domain == unlabelled else "Table 1")
             for domain, mean in zip(("clipart", "watercolor", "comic"), means, strict=True)
         }
-        for unlabelled, methods in _ART_MEANS.items()
-        for method, means in methods.items()
+        for (method, unlabelled), means in _ART_MEANS.items()
     },
 }
 
@@ -117,7 +96,7 @@ def _classes_in_papers_order(benchmark: Benchmark) -> list[str] | None:
     test_set = _TEST_SETS.get(benchmark.domain)
     if test_set is None or test_set[:3] != (benchmark.protocol, benchmark.split, benchmark.images):
         return None
-    papers = ClassList(test_set.classes)
+    papers = ClassList(test_set[3])
     names = {papers.index(name): name for name in benchmark.classes}
     if None in names or not len(names) == len(papers) == len(benchmark.classes):
         return None
