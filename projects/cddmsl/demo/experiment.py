@@ -12,7 +12,7 @@ from cddmsl.common.paths import CONFIGS
 from cddmsl.datasets.images import decode, list_images
 from cddmsl.demo.scenes import HEIGHT, LOOKS, WIDTH, write_scenes
 from cddmsl.engine.work_folder import lock_folder
-from cddmsl.evaluation.storing import PAGE
+from cddmsl.evaluation.files import PAGE
 from cddmsl.experiment import stages
 from cddmsl.experiment.settings import read_config
 from cddmsl.prediction.drawing import draw

@@ -12,7 +12,6 @@ from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.evaluation.files import METRICS, load_json
 from cddmsl.evaluation.matches import load_matches
 
-FILE_NAME = METRICS
 START = "start"  # The folder, in a work folder, of the scores before the first step.
 
 Role = Literal["labelled", "adaptation", "unseen", "unknown"]

@@ -17,7 +17,8 @@ from cddmsl.common.paths import CONFIGS
 from cddmsl.engine import trial
 from cddmsl.engine.runner import NestedRunner
 from cddmsl.engine.work_folder import lock_folder
-from cddmsl.evaluation.results import FILE_NAME, START, load_results
+from cddmsl.evaluation.files import METRICS
+from cddmsl.evaluation.results import START, load_results
 from cddmsl.evaluation.storing import numbered
 from cddmsl.experiment import checks
 from cddmsl.experiment.config_keys import check_keys
@@ -112,7 +113,7 @@ def test(cfg: Config, checkpoint: str | None, report: Report) -> None:
 
 def _recorded_start(folder: Path) -> str | None:
     """The weights that the work folder's run started from, if they were a checkpoint's."""
-    return load_results([folder])[0].run.checkpoint if (folder / FILE_NAME).exists() else None
+    return load_results([folder])[0].run.checkpoint if (folder / METRICS).exists() else None
 
 
 def convert(file: Path, classes: str | list[str], out: Path) -> None:

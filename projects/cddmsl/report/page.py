@@ -30,20 +30,18 @@ if TYPE_CHECKING:
 _MOST_DETAILED = 12  # Pairs of a run and a test domain that get curves, class tables and pictures.
 
 
-def write_run_page(
-    cfg: "Config", work_dir: Path, tested: bool = False, training_set: "PairDataset | None" = None
-) -> Path:
-    """Write the page of the training, or with `tested` the test, that has just finished with the config `cfg`.
+def write_run_page(cfg: "Config", work_dir: Path, training_set: "PairDataset | None" = None) -> Path:
+    """Write the page of the training or test that has just finished with the config `cfg`.
 
-    Its pictures are also stored in the work folder, where `cddmsl report` finds them. A training takes the twin pairs
-    from `training_set`, and a test keeps the stored ones.
+    Its pictures are also stored in the work folder, where `cddmsl report` finds them. The twin pairs come from
+    `training_set`. Without one, as after a test, the stored pairs stay.
     """
     from cddmsl.report.pictures import update_pictures  # Imports torch, which `cddmsl report` does without.
 
     results = load_results([place for place in (work_dir, work_dir / START) if (place / METRICS).exists()][:1])
     untested = Run(cfg.get("method") or work_dir.resolve().name, folder=str(work_dir))
     folder = Folder(results[0].run.trained if results else untested, results)
-    update_pictures(cfg, folder, None if tested else training_set)
+    update_pictures(cfg, folder, training_set)
     save_json(folder.path / PICTURES, folder.pictures)
     return _save(_render([folder], []), work_dir)
 
