@@ -1,7 +1,7 @@
 """Imported as `mmcv._ext`: what MMDetection needs from mmcv's compiled ops, served by torchvision."""
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 import torchvision
@@ -13,43 +13,20 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
     return torchvision.ops.nms(boxes.float() + far_edges, scores.float(), iou_threshold)
 
 
-def roi_align_forward(
-    features: Tensor,
-    rois: Tensor,
-    output: Tensor,
-    argmax_y: Tensor,
-    argmax_x: Tensor,
-    aligned_height: int,
-    aligned_width: int,
-    spatial_scale: float,
-    sampling_ratio: int,
-    pool_mode: int,
-    aligned: bool,
-) -> None:
-    if pool_mode != 1:
+def roi_align_forward(features: Tensor, rois: Tensor, output: Tensor, *argmax: Tensor, **settings: Any) -> None:
+    if settings["pool_mode"] != 1:
         _unavailable("roi_align with max pooling")()
-    size = (aligned_height, aligned_width)
-    output.copy_(
-        torchvision.ops.roi_align(features.float(), rois.float(), size, spatial_scale, sampling_ratio, aligned)
-    )
+    sampling = (settings["spatial_scale"], settings["sampling_ratio"], settings["aligned"])
+    output.copy_(torchvision.ops.roi_align(features.float(), rois.float(), output.shape[2:], *sampling))
 
 
 def roi_align_backward(
-    grad_output: Tensor,
-    rois: Tensor,
-    argmax_y: Tensor,
-    argmax_x: Tensor,
-    grad_input: Tensor,
-    aligned_height: int,
-    aligned_width: int,
-    spatial_scale: float,
-    sampling_ratio: int,
-    pool_mode: int,
-    aligned: bool,
+    grad_output: Tensor, rois: Tensor, argmax_y: Tensor, argmax_x: Tensor, grad_input: Tensor, **settings: Any
 ) -> None:
-    shape = (aligned_height, aligned_width, *grad_input.shape)
+    shapes = (*grad_output.shape[2:], *grad_input.shape)
+    scale, ratio, aligned = settings["spatial_scale"], settings["sampling_ratio"], settings["aligned"]
     backward = torch.ops.torchvision._roi_align_backward
-    grad_input.copy_(backward(grad_output.float(), rois.float(), spatial_scale, *shape, sampling_ratio, aligned))
+    grad_input.copy_(backward(grad_output.float(), rois.float(), scale, *shapes, ratio, aligned))
 
 
 def _unavailable(name: str) -> Callable[..., NoReturn]:

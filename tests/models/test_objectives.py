@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 from transformers import GPT2LMHeadModel
 
 import tiny
-from cddmsl.models.detectors.faster_rcnn.text_classifier import focal_loss
+from cddmsl.models.detectors.faster_rcnn.box_heads import focal_loss
 from cddmsl.models.objectives.base import Sizes
 from cddmsl.models.objectives.contrastive import ContrastiveHead
 from cddmsl.models.views import Part, centre_square
@@ -179,16 +179,17 @@ def adaptive(data):
 
 def test_pseudo_labels_are_the_teachers_confident_boxes_learned_on_the_twin(adaptive):
     model, batch = adaptive
-    model.objectives.pseudo_labels.score_thr = 0.5
-    found = losses(model, batch=batch)
-
     unlabelled = model.data_preprocessor(batch, True)["unlabelled"]
     samples = unlabelled["data_samples"]
     with torch.no_grad():
         detections = model.teacher.predict(model.teacher.features(unlabelled["inputs"]), samples, 0.05)
+    # The threshold must keep some of each image's detections and drop others.
+    score_thr = min(own.scores.max().item() for own in detections) - 1e-3
+    model.objectives.pseudo_labels.score_thr = score_thr
+    found = losses(model, batch=batch)
     for sample, own in zip(samples, detections, strict=True):
-        sure = own.scores >= 0.5
-        assert 0 < sure.sum() < len(sure) or set(own.labels.tolist()) == {2}
+        sure = own.scores > score_thr
+        assert 0 < sure.sum() < len(sure)
         sample.gt_instances = InstanceData(bboxes=own.bboxes[sure], labels=own.labels[sure])
     supervised = losses(
         model,

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from cddmsl import Predictor
 from cddmsl.common.errors import InputError
 from cddmsl.common.precision import autocast
 from cddmsl.experiment.settings import read_config, resolve_config
+from cddmsl.models.detectors.owlvit import weights
+from cddmsl.models.ops.attention import vit_attention
 from cddmsl.models.ops.weight_cache import KeptLinear
 
 CLASSES = ["cat", "traffic light", "car"]
@@ -80,6 +83,36 @@ def test_attention_by_head_in_bf16_agrees_with_the_fused_one_in_fp32(data):
         weight = detector.backbone.vision_model.encoder.layers[-1].self_attn.q_proj.weight
         results.append((logits, *torch.autograd.grad(logits.square().sum(), weight)))
     assert all(tiny.relative_error(*pair) < 0.05 for pair in zip(*results, strict=True))
+
+
+def test_recomputing_changes_no_gradient_and_keeps_fewer_activations(data):
+    images, gradients, kept = torch.randn(2, 3, 96, 96), [], []
+    for with_cp in (False, True):
+        encoder = model(**{"model.backbone.with_cp": with_cp}).detector.backbone
+        pack = Mock(side_effect=lambda tensor: tensor)
+        with torch.autograd.graph.saved_tensors_hooks(pack.__call__, lambda tensor: tensor):
+            loss = encoder.embed(images).square().sum()
+        gradients.append(torch.autograd.grad(loss, encoder.vision_model.encoder.layers[-1].mlp.fc1.weight))
+        kept.append(pack.call_count)
+    torch.testing.assert_close(*gradients)
+    assert kept[1] < kept[0]
+
+
+def test_the_layers_attend_with_our_function(data, monkeypatch):
+    """transformers only warns when it does not take an attention function."""
+    spy = Mock(wraps=vit_attention)
+    monkeypatch.setattr("cddmsl.models.detectors.owlvit.encoder.vit_attention", spy)
+    model().detector.features(torch.randn(1, 3, 96, 96))
+    assert spy.call_count == 2
+
+
+def test_the_architecture_is_read_once_and_must_fit_the_weights(data, monkeypatch):
+    monkeypatch.setattr(weights, "read_architecture", spy := Mock(wraps=weights.read_architecture))
+    architecture = model().detector.architecture
+    assert spy.call_count == 1
+    architecture["vision"]["num_attention_heads"] = 4  # No tensor's shape shows it.
+    with pytest.raises(InputError, match=r"model\.architecture"):
+        model(**{"model.architecture": architecture})
 
 
 def losses(data, boxes, objects, crowds=()):
@@ -153,9 +186,9 @@ def test_folders_that_hold_no_owl_vit_are_named(data, tmp_path):
     (deeper / "config.json").write_text(json.dumps(settings))
     wordless = shutil.copytree(data / tiny.OWL, tmp_path / "wordless", ignore=shutil.ignore_patterns("tokenizer*"))
     for folder, message in (
-        (data / "gpt2", "no OWL"),
-        (cut, "not be loaded"),
-        (deeper, "lacks"),
+        (data / "gpt2", "gpt2"),
+        (cut, "cut"),
+        (deeper, r"layers\.2"),
         (wordless, "tokenizer"),
     ):
         with pytest.raises(InputError, match=message):

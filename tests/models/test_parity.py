@@ -16,8 +16,8 @@ from cddmsl.cli.main import main
 from cddmsl.common.tensors import Tensors
 from cddmsl.datasets.images import decode
 from cddmsl.experiment.settings import read_config
+from cddmsl.models.detectors.faster_rcnn.box_heads import focal_loss
 from cddmsl.models.detectors.faster_rcnn.encoder_weights import load_image_tower
-from cddmsl.models.detectors.faster_rcnn.text_classifier import focal_loss
 from cddmsl.models.views import Part
 from cddmsl.prediction.predictor import Predictor
 

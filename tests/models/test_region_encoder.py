@@ -11,11 +11,12 @@ from torchvision.ops import roi_align
 
 import tiny
 from cddmsl.common.tensors import Tensors
-from cddmsl.models.detectors.faster_rcnn import layers, region_encoder
+from cddmsl.models.detectors.faster_rcnn import region_encoder
 from cddmsl.models.detectors.faster_rcnn.backbone import CLIPResNet, ImageNetResNet
 from cddmsl.models.detectors.faster_rcnn.encoder_weights import load_image_tower
 from cddmsl.models.detectors.faster_rcnn.layers import NormConv
 from cddmsl.models.detectors.faster_rcnn.region_encoder import RegionEncoder
+from cddmsl.models.ops import spectral
 from cddmsl.models.ops.roi_align import RegionPool
 from cddmsl.models.ops.spectral import spectral_conv
 
@@ -51,7 +52,7 @@ def assert_same_gradients(ours, stock, tolerance=1e-4):
 @pytest.mark.parametrize("kind", BOXES)
 def test_outputs_and_gradients(kind, map_size, as_gpu, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cpu", not as_gpu)
-    monkeypatch.setattr(layers, "SPECTRAL_COUNT", 3)
+    monkeypatch.setattr(spectral, "FEWEST_SQUARES", 3)
     monkeypatch.setattr(region_encoder, "CPU_CHUNK", 3)
     monkeypatch.setattr(region_encoder, "CPU_KEPT_CHUNKS", 1)
     stock, ours = pair()

@@ -78,9 +78,10 @@ def test_the_rpn_equals_mmdetections_on_a_padded_image(boxes):
     cfg = read_config(tiny.CITY).model
     # With room for every anchor, chance plays no part.
     cfg.train_cfg.rpn.merge(dict(sampler=dict(num=9999), allowed_border=-1, pos_weight=-1))
-    settings = {**cfg.rpn_head, "in_channels": 4, "train_cfg": cfg.train_cfg.rpn, "test_cfg": cfg.test_cfg.rpn}
+    settings = {**cfg.rpn_head, "in_channels": 4, "train_cfg": cfg.train_cfg.rpn}
     torch.manual_seed(0)
-    ours, stock = MODELS.build(settings), RPNHead(**{key: settings[key] for key in settings if key != "type"})
+    ours = MODELS.build(settings)
+    stock = RPNHead(test_cfg=cfg.test_cfg.rpn, **{key: settings[key] for key in settings if key != "type"})
     stock.load_state_dict(ours.state_dict())
     maps, sample = (10 * torch.randn(1, 4, 9, 12)).requires_grad_(), sample_of(boxes, shape=(100, 130))
 

@@ -69,21 +69,17 @@ class Tensors:
         return len({name.split(".")[0] for name in self.under(prefix).names()})
 
     def __getitem__(self, name: str) -> Tensor:
-        self.require([name])
+        if self.prefix + name not in self.content:
+            raise InputError(f"{self.file} lacks {self.prefix + name}. It is incomplete, or made for another model.")
         return self.content[self.prefix + name].float()
-
-    def require(self, names: Iterable[str]) -> None:
-        if absent := [self.prefix + name for name in names if self.prefix + name not in self.content]:
-            raise InputError(f"{self.file} lacks {listed(absent)}. It is incomplete, or made for another model.")
 
     def fill(self, module: nn.Module, state: Mapping[str, Tensor] | None = None) -> None:
         """Set every tensor of `module`: from `state`, which was derived from this file, or else by name."""
         wanted = module.state_dict()
         if state is None:
-            self.require(wanted)
+            state = {name: self[name] for name in wanted}
             if extra := [self.prefix + name for name in self.names() if name not in wanted]:
                 raise InputError(f"{self.file} has {listed(extra)}, which the model lacks. Use the file's own config.")
-            state = {name: self[name] for name in wanted}
         if misfits := [
             f"{self.prefix}{name} is {tuple(state[name].shape)} where the model has {tuple(tensor.shape)}"
             for name, tensor in wanted.items()

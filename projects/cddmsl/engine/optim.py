@@ -16,6 +16,7 @@ class GuardedOptimWrapper(OptimWrapper):
     """Skips a step whose gradient is not finite, and scales the loss in fp16.
 
     SGD runs fused. With a fused optimiser the device itself skips the step, and the host does not wait for it.
+    `AmpOptimWrapper` is no substitute: it refuses a CPU, and without loss scaling it steps on a NaN gradient.
 
     Args:
         clip_each: The largest norm of each tensor's gradient, as in Detectron2. `clip_grad` clips their joint norm.

@@ -1,11 +1,11 @@
-"""Tiled prediction: a closer look where the detector sees small things."""
+"""Tiled prediction: further passes over enlarged parts, where the detector finds small objects."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from mmdet.structures import DetDataSample
-from mmdet.structures.bbox import bbox_overlaps
+from mmdet.structures.bbox import bbox_flip, bbox_overlaps
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,9 +15,9 @@ from cddmsl.common.errors import InputError
 from cddmsl.models.detector import Detector
 
 MOST_TILES = 64
-_PLACES = 9  # Of a tile, along each axis.
-_EDGE = 0.01  # A box this near a tile's edge, as a share of its side, is probably cut by it.
-_SAME_OBJECT = 0.5  # IoU
+_POSITIONS = 9  # Of a tile, along each axis.
+_EDGE_MARGIN = 0.01  # A box this near a tile's edge, as a share of its side, is probably cut by it.
+_SAME_OBJECT_IOU = 0.5
 _LOWEST_SCORE = 0.01
 
 
@@ -31,8 +31,8 @@ class Tiles:
         most: The most extra passes for one picture. Each costs as much as the picture. 0 switches them off.
         mirror: Spend the first on the whole picture's mirror image. Wrong for classes that tell left from right.
         zooms: The picture's side over a tile's.
-        small: An object gains from a closer look while its side is below this share of the view's.
-        least_gain: No tile is cut for less. A sure object that is doubled in size gains 1.
+        small: An object gains from a tile while its side is below this share of the view's.
+        least_gain: No tile is cut for less. An object with a score of 1 that is doubled in size gains 1.
     """
 
     most: int = 0
@@ -63,55 +63,38 @@ class Tiles:
         # The choice of tiles and the merged scores must not depend on what the caller wants to see.
         lowest_score = min(score_thr, _LOWEST_SCORE)
 
-        def look(*views: Tensor) -> list[InstanceData]:
-            results = detector.predict(detector.features(torch.stack(views)), [sample] * len(views), lowest_score)
+        def predict(pictures: Tensor) -> list[InstanceData]:
+            padded = image.repeat(len(pictures), 1, 1, 1)
+            padded[:, :, :height, :width] = pictures
+            results = detector.predict(detector.features(padded), [sample] * len(pictures), lowest_score)
             for found in results:
                 found.bboxes = found.bboxes / size
             return results
 
-        def padded(picture: Tensor) -> Tensor:
-            view = image.clone()
-            view[:, :height, :width] = picture
-            return view
+        whole = image[None, :, :height, :width]
+        views = predict(torch.cat([whole, whole.flip(3)]) if self.mirror else whole)
+        windows = image.new_tensor([[0, 0, 1, 1]] * len(views))
+        if self.mirror:
+            views[1].bboxes = bbox_flip(views[1].bboxes, img_shape=(1, 1))
+        merged = self._merged(views, windows) if self.mirror else views[0]
+        while len(views) <= self.most and (window := self._best_window(merged, windows)) is not None:
+            pixels, exact = cut(window)
+            (found,) = predict(F.interpolate(pixels[None], (height, width), mode="bicubic", antialias=True))
+            found.bboxes = found.bboxes * (exact[2:] - exact[:2]).repeat(2) + exact[:2].repeat(2)
+            views.append(found[_inside(found.bboxes, window[None])[0]])
+            windows = torch.cat([windows, window[None]])
+            merged = self._merged(views, windows)
+        merged.bboxes = merged.bboxes * size
+        return merged[merged.scores > score_thr]
 
-        def look_at_whole() -> list[InstanceData]:
-            if not self.mirror:
-                return look(image)
-            plain, mirrored = look(image, padded(image[:, :height, :width].flip(2)))
-            x1, y1, x2, y2 = mirrored.bboxes.unbind(1)
-            mirrored.bboxes = torch.stack([1 - x2, y1, 1 - x1, y2], 1)
-            return [plain, mirrored]
-
-        def look_closer(window: Tensor) -> InstanceData:
-            pixels, window = cut(window)
-            (found,) = look(padded(F.interpolate(pixels[None], (height, width), mode="bicubic", antialias=True)[0]))
-            found.bboxes = found.bboxes * (window[2:] - window[:2]).repeat(2) + window[:2].repeat(2)
-            return found
-
-        found = self._refined(look_at_whole(), look_closer)
-        found.bboxes = found.bboxes * size
-        return found[found.scores > score_thr]
-
-    def _refined(self, views: list[InstanceData], detect: Callable[[Tensor], InstanceData]) -> InstanceData:
-        """The detections in `views` of the whole picture, with those that `detect` finds in chosen (4,) windows."""
-        candidates = self._windows().to(views[0].bboxes.device)
-        windows = candidates.new_tensor([[0, 0, 1, 1]] * len(views))
-        found = self._merged(views, windows) if views[1:] else views[0]
-        while len(views) <= self.most:
-            so_far = self._clarity(found.bboxes, windows).amax(0)
-            gains = (self._clarity(found.bboxes, candidates) - so_far).clamp(min=0).mul(found.scores**2).sum(1)
-            if gains.max() < self.least_gain:
-                break
-            windows = torch.cat([windows, candidates[gains.argmax(), None]])
-            seen = detect(windows[-1])
-            views = [*views, seen[_inside(seen.bboxes, windows[-1:])[0]]]
-            found = self._merged(views, windows)
-        return found
-
-    def _windows(self) -> Tensor:
-        corners = torch.cartesian_prod(*[torch.linspace(0, 1, _PLACES)] * 2)
+    def _best_window(self, found: InstanceData, windows: Tensor) -> Tensor | None:
+        """The (4,) window that shows these objects most clearly, beyond what `windows` do. None if it gains little."""
+        corners = torch.cartesian_prod(*[torch.linspace(0, 1, _POSITIONS)] * 2)
         starts = [(corners * (1 - 1 / zoom), 1 / zoom) for zoom in self.zooms]
-        return torch.cat([torch.cat([start, start + side], 1) for start, side in starts])
+        candidates = torch.cat([torch.cat([start, start + side], 1) for start, side in starts]).to(windows.device)
+        so_far = self._clarity(found.bboxes, windows).amax(0)
+        gains = (self._clarity(found.bboxes, candidates) - so_far).clamp(min=0).mul(found.scores**2).sum(1)
+        return candidates[gains.argmax()] if gains.max() >= self.least_gain else None
 
     def _clarity(self, boxes: Tensor, windows: Tensor) -> Tensor:
         """(windows, boxes): by how many doublings an object falls short of `small`, negated; -inf if it is cut."""
@@ -122,17 +105,17 @@ class Tiles:
         """An object's score and box are means over the views that contain it, in which the clearer ones count more."""
         if not (every := InstanceData.cat(list(views))):
             return every
-        objects = every[batched_nms(every.bboxes, every.scores, every.labels, _SAME_OBJECT)]
+        objects = every[batched_nms(every.bboxes, every.scores, every.labels, _SAME_OBJECT_IOU)]
         weights = 4 ** self._clarity(objects.bboxes, windows)
         scores, boxes = torch.zeros_like(objects.scores), torch.zeros_like(objects.bboxes)
         for view, weight in zip(views, weights / weights.sum(0), strict=True):
             if len(view):
-                same = bbox_overlaps(objects.bboxes, view.bboxes, eps=1e-12) > _SAME_OBJECT
+                same = bbox_overlaps(objects.bboxes, view.bboxes, eps=1e-12) > _SAME_OBJECT_IOU
                 score, best = ((same & (objects.labels[:, None] == view.labels)) * view.scores).max(1)
                 scores += weight * score
                 boxes += (weight * score)[:, None] * view.bboxes[best]
         merged = InstanceData(bboxes=boxes / scores[:, None], scores=scores, labels=objects.labels)[scores > 0]
-        return merged[batched_nms(merged.bboxes, merged.scores, merged.labels, _SAME_OBJECT)]
+        return merged[batched_nms(merged.bboxes, merged.scores, merged.labels, _SAME_OBJECT_IOU)]
 
 
 def crop(picture: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,7 +129,7 @@ def crop(picture: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
 def _inside(boxes: Tensor, windows: Tensor) -> Tensor:
     """(windows, boxes). Where a window's edge is the picture's, it cuts nothing."""
     starts, ends = windows[:, None, :2], windows[:, None, 2:]
-    margin = _EDGE * (ends - starts)
+    margin = _EDGE_MARGIN * (ends - starts)
     clear_of_start = (starts < 1e-4) | (boxes[:, :2] >= starts + margin)
     clear_of_end = (ends > 1 - 1e-4) | (boxes[:, 2:] <= ends - margin)
     return (clear_of_start & clear_of_end).all(2)

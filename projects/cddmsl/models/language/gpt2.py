@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from cddmsl.common import hub
 from cddmsl.common.errors import InputError
-from cddmsl.common.hub import load_model, load_tokenizer
 from cddmsl.common.precision import freeze
 
 GPT2 = "openai-community/gpt2"
@@ -29,13 +29,9 @@ class LanguageModel:
     def __init__(self, name: str, width: int, device: torch.device, dtype: torch.dtype) -> None:
         from transformers import GPT2LMHeadModel  # Slow to import, and most commands do without.
 
-        try:
-            self.gpt2 = load_model(GPT2LMHeadModel, name, activation_function=_FUSED_GELU).to(device)
-            self.tokenizer = load_tokenizer(name)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{name} could not be loaded. Connect to the internet, or name a folder with GPT-2 as language_model."
-            ) from error
+        advice = "Or set language_model to a folder with GPT-2."
+        self.gpt2 = hub.load_model(GPT2LMHeadModel, name, advice, activation_function=_FUSED_GELU).to(device)
+        self.tokenizer = hub.load(hub.read_tokenizer, name, advice)
         if self.gpt2.config.n_embd != width:
             raise InputError(f"{name} has a width of {self.gpt2.config.n_embd}, but the mapper's is {width}.")
         freeze(self.gpt2, dtype)
@@ -65,14 +61,18 @@ class LanguageModel:
 
         inputs, cache = prefix, DynamicCache()
         captions = torch.full((len(prefix), MAX_TOKENS), PADDING, device=prefix.device)
-        rows, length = torch.arange(len(prefix), device=prefix.device), 0
-        while length < MAX_TOKENS and len(rows):
-            output = self.gpt2.transformer(inputs_embeds=inputs, past_key_values=cache, use_cache=True)
+        rows = torch.arange(len(prefix), device=prefix.device)
+        for step in range(MAX_TOKENS):
+            # The cache goes by position, since its keyword differs between versions of transformers.
+            output = self.gpt2.transformer(None, cache, inputs_embeds=inputs, use_cache=True)
             tokens = self.gpt2.lm_head(output.last_hidden_state[:, -1]).argmax(1)
-            captions[rows, length], length = tokens, length + 1
-            (going,) = torch.isin(tokens, self._full_stops, invert=True).nonzero(as_tuple=True)
-            if len(going) < len(rows):  # Most captions end long before the longest.
-                rows, tokens = rows[going], tokens[going]
-                cache.batch_select_indices(going)
+            captions[rows, step] = tokens
+            (unfinished,) = torch.isin(tokens, self._full_stops, invert=True).nonzero(as_tuple=True)
+            if not len(unfinished):
+                break
+            # transformers' `generate` keeps finished captions in the batch, and took half as long again on a CPU.
+            if len(unfinished) < len(rows):
+                rows, tokens = rows[unfinished], tokens[unfinished]
+                cache.batch_select_indices(unfinished)
             inputs = self.gpt2.transformer.wte(tokens[:, None]).float()
-        return captions[:, :length]
+        return captions[:, : step + 1]

@@ -4,8 +4,9 @@ from collections import OrderedDict
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
+
+from cddmsl.models.ops.attention import short_attention
 
 HEADS = 8  # ClipCap's files do not record it.
 # With more tokens than this in a detector's step, a CPU makes their activations again in the backward pass.
@@ -22,11 +23,7 @@ class _Attention(nn.Module):
     def forward(self, tokens: Tensor, last: int) -> Tensor:
         parts = (self.to_queries(tokens[:, -last:]), *self.to_keys_values(tokens).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (HEADS, -1)).transpose(1, 2) for part in parts)
-        if tokens.is_cpu:  # The fused kernel's backward pass takes five times as long on so few tokens.
-            mixed = (query * query.shape[3] ** -0.5 @ key.mT).softmax(3) @ value
-        else:
-            mixed = F.scaled_dot_product_attention(query, key, value)
-        return self.project(mixed.transpose(1, 2).flatten(2))
+        return self.project(short_attention(query, key, value).transpose(1, 2).flatten(2))
 
 
 class _Layer(nn.Module):

@@ -31,7 +31,5 @@ def read(path: Path, embed_dim: int, encoder_fingerprint: str | None = None) -> 
     if encoder_fingerprint and meta.get("encoder", encoder_fingerprint) != encoder_fingerprint:
         raise InputError(f"{path} was trained on another encoder than model.pretrained. {retrain}")
     mapper = Mapper(embed_dim, width, outputs // width, prefix_tokens, max(tensors.count(_PUBLISHED_LAYERS), 1))
-    names = {own: own.replace(_OWN_LAYERS, _PUBLISHED_LAYERS) for own in mapper.state_dict()}
-    tensors.require(names.values())
-    tensors.fill(mapper, {own: tensors[published] for own, published in names.items()})
+    tensors.fill(mapper, {own: tensors[own.replace(_OWN_LAYERS, _PUBLISHED_LAYERS)] for own in mapper.state_dict()})
     return mapper

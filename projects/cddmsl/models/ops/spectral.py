@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 _TERMS_PER_SLAB = 32  # So many transformed kernels fit the cache. All at once would take 177 MB in RN50.
+# Every call transforms the kernels, which takes this many squares of at most this side to pay.
+FEWEST_SQUARES, LARGEST_SIDE = 64, 14
 
 
 @cache
@@ -36,6 +38,10 @@ def _transforms(side: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
     return waves(cells).to(dtype), waves(-taps).to(dtype), (waves(-cells) * shares / period**2).to(dtype)
 
 
+def spectral_pays(x: Tensor) -> bool:
+    return x.is_cpu and len(x) >= FEWEST_SQUARES and x.shape[2] == x.shape[3] <= LARGEST_SIDE
+
+
 def spectral_conv(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`F.conv2d(x, weight, bias, padding=1)` for (N, C, side, side) on a CPU. All three have one type."""
     return _Convolution.apply(x, weight).add_(bias.view(-1, 1, 1))
@@ -50,9 +56,7 @@ class _Convolution(torch.autograd.Function):
         of_squares, of_kernels, of_results = _transforms(x.shape[2], x.dtype)
         factors, taps = _factors(of_squares, x), _taps(weight)
         products = factors.new_empty(*factors.shape[:2], len(weight))
-        for rows, own, out in zip(
-            *(part.split(_TERMS_PER_SLAB) for part in (of_kernels, factors, products)), strict=True
-        ):
+        for rows, own, out in _slabs(of_kernels, factors, products):
             torch.bmm(own, (rows @ taps).view(len(rows), -1, len(weight)), out=out)
         return _squares(of_results, products)
 
@@ -62,12 +66,14 @@ class _Convolution(torch.autograd.Function):
         of_squares, of_kernels, of_results = _transforms(x.shape[2], x.dtype)
         factors, at_products, taps = _factors(of_squares, x), _factors(of_results, gradient), _taps(weight)
         at_taps = torch.zeros_like(taps, dtype=torch.promote_types(x.dtype, torch.float32))
-        for rows, own, at_own in zip(
-            *(part.split(_TERMS_PER_SLAB) for part in (of_kernels, factors, at_products)), strict=True
-        ):
+        for rows, own, at_own in _slabs(of_kernels, factors, at_products):
             at_taps += rows.T @ (own.mT @ at_own).flatten(1)
             torch.bmm(at_own, (rows @ taps).view(len(rows), -1, len(weight)).mT, out=own)  # Now their gradient.
         return _squares(of_squares, factors), at_taps.view(3, 3, -1, len(weight)).permute(3, 2, 0, 1)
+
+
+def _slabs(*tensors: Tensor) -> zip:
+    return zip(*(tensor.split(_TERMS_PER_SLAB) for tensor in tensors), strict=True)
 
 
 def _taps(weight: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The box heads: the paper's, one for small data that leaves CLIP's embedding alone, and Faster R-CNN's own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +12,24 @@ from torchvision.ops import batched_nms
 
 from cddmsl.common.precision import full_precision
 from cddmsl.models.detectors.faster_rcnn.backbone import C4ResNet
+from cddmsl.models.detectors.faster_rcnn.class_embeddings import TextClassifier
 from cddmsl.models.detectors.faster_rcnn.deltas import DeltaCoder
 from cddmsl.models.detectors.faster_rcnn.region_encoder import Regions
 from cddmsl.models.detectors.faster_rcnn.sampling import Examples
-from cddmsl.models.detectors.faster_rcnn.text_classifier import UNUSED, TextClassifier, focal_loss
+
+_UNUSED = -1
+
+
+def focal_loss(logits: Tensor, labels: Tensor, gamma: float, background_weight: float) -> Tensor:
+    """Mean of cross-entropy times `(1 - p_true) ** gamma`. `logits` is (R, classes + 1), background last.
+
+    Rows with the label `_UNUSED` do not count.
+    """
+    entropy = F.cross_entropy(logits.float(), labels, ignore_index=_UNUSED, reduction="none")
+    # The power has an infinite slope at zero, which confident rows reach.
+    doubt = (-torch.expm1(-entropy)).clamp(min=1e-12)
+    weights = torch.where(labels == logits.shape[1] - 1, background_weight, 1.0)
+    return (entropy * doubt**gamma * weights).sum() / (labels != _UNUSED).sum().clamp(min=1)
 
 
 class BoxHead(nn.Module):
@@ -36,28 +50,19 @@ class BoxHead(nn.Module):
             pooled = logits.masked_fill(~unboxed, -torch.inf).logsumexp(1, keepdim=True)
             pooled = torch.cat([logits.masked_fill(unboxed, -torch.inf)[:, :-1], pooled], 1)
             logits = torch.where(examples.positive[:, None], logits, pooled)
-        labels = torch.where(examples.positive, examples.labels, self.classes).masked_fill(~examples.counted, UNUSED)
+        labels = torch.where(examples.positive, examples.labels, self.classes).masked_fill(~examples.counted, _UNUSED)
         own_deltas = deltas[torch.arange(len(labels), device=labels.device), examples.labels]
         errors = own_deltas * examples.positive[:, None] - examples.targets(self.coder)
         of_classes = focal_loss(logits, labels, self.focal_gamma, self.background_weight)
         return torch.stack([of_classes, errors.abs().sum() / examples.divisor])
 
-    def predict(
-        self,
-        logits: Tensor,
-        deltas: Tensor,
-        proposals: Tensor,
-        image_shape: tuple[int, int],
-        score_thr: float,
-        nms_iou: float,
-        max_per_img: int,
-    ) -> InstanceData:
-        """One image's detections, best first, in input pixels. `image_shape` is (height, width)."""
+    def predict(self, logits: Tensor, deltas: Tensor, proposals: Tensor, shape: tuple, cfg: Mapping) -> InstanceData:
+        """One image's detections, best first, in input pixels. `shape` is its (height, width)."""
         scores = logits.softmax(1)[:, :-1]
-        region, labels = (scores > score_thr).nonzero(as_tuple=True)
+        region, labels = (scores > cfg["score_thr"]).nonzero(as_tuple=True)
         scores = scores[region, labels]
-        boxes = self.coder.decode(proposals[region], deltas[region, labels], image_shape)
-        kept = batched_nms(boxes, scores, labels, nms_iou)[:max_per_img]
+        boxes = self.coder.decode(proposals[region], deltas[region, labels], shape)
+        kept = batched_nms(boxes, scores, labels, cfg["nms_iou"])[: cfg["max_per_img"]]
         return InstanceData(bboxes=boxes[kept], scores=scores[kept], labels=labels[kept])
 
 

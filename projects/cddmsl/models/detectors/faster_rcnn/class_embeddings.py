@@ -1,16 +1,34 @@
-"""Class embeddings: from the class names through CLIP's text tower, or from a matrix file."""
+"""Classification by similarity to class embeddings, which come from CLIP's text tower or from a matrix file."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from cddmsl.common.errors import InputError
 from cddmsl.common.paths import data_path
+from cddmsl.common.precision import full_precision
 from cddmsl.common.tensors import Tensors, open_weights
 
 _HEAD_WIDTH = 64
 _PROMPTS_PER_PASS = 128
+
+
+class TextClassifier(nn.Module):
+    """Cosine to frozen text embeddings, over a temperature. The embeddings are stored with the weights."""
+
+    embeddings: Tensor
+
+    def __init__(self, classes: int, embed_dim: int, temperature: float) -> None:
+        super().__init__()
+        self.temperature = temperature
+        self.register_buffer("embeddings", torch.zeros(classes, embed_dim))
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        """(R, embed_dim) -> (R, classes) fp32 logits."""
+        with full_precision(embedding.device):
+            return F.normalize(embedding.float()) @ F.normalize(self.embeddings).T / self.temperature
 
 
 @torch.no_grad()
@@ -26,7 +44,6 @@ def embed_names(names: Sequence[str], published: Tensors, device: torch.device) 
         output_dim=embed_dim,
         act_layer=open_clip.transformer.QuickGELU,
     )
-    published.require(tower.state_dict())
     published.fill(tower, {name: published[name] for name in tower.state_dict()})
     tower.to(device).eval()
 

@@ -48,8 +48,7 @@ class FasterRCNNC4(RegionEmbedder):
         self.score_thr = self.test_cfg.rcnn.score_thr
         self.backbone: C4ResNet = MODELS.build(backbone)
         self.map_channels = self.backbone.map_channels
-        rpn_cfg = {"train_cfg": self.train_cfg.get("rpn"), "test_cfg": self.test_cfg.rpn}
-        self.rpn_head = MODELS.build({**rpn_head, **rpn_cfg, "in_channels": self.map_channels})
+        self.rpn_head = MODELS.build(dict(rpn_head, in_channels=self.map_channels, train_cfg=self.train_cfg.get("rpn")))
         self.roi_head = MODELS.build({**roi_head, "backbone": self.backbone, "classes": len(prompts)})
         if train_cfg:
             self.sampler = ExampleSampler(self.train_cfg.rcnn.assigner, self.train_cfg.rcnn.sampler)
@@ -70,14 +69,14 @@ class FasterRCNNC4(RegionEmbedder):
         return state
 
     def load_pretrained(self) -> None:
-        towers = encoder_weights.read(self.pretrained)
-        encoder_weights.load_image_tower(self.backbone, towers.image)
+        image_tower, text_tower = encoder_weights.read(self.pretrained)
+        encoder_weights.load_image_tower(self.backbone, image_tower)
         if (embeddings := getattr(self.roi_head.classifier, "embeddings", None)) is None:
             return
         if self.class_embeddings:
             embeddings.copy_(class_embeddings.read_matrix(self.class_embeddings, *embeddings.shape))
         else:
-            embeddings.copy_(class_embeddings.embed_names(self.prompts, towers.text, embeddings.device))
+            embeddings.copy_(class_embeddings.embed_names(self.prompts, text_tower, embeddings.device))
 
     def features(self, images: Tensor) -> RegionEncoder:
         with self.encoder_gradients():
@@ -88,30 +87,28 @@ class FasterRCNNC4(RegionEmbedder):
 
     def loss(self, features: RegionEncoder, samples: SampleList) -> dict[str, Tensor]:
         of_rpn = list(map(self.rpn_head.loss, features.maps, samples))
-        proposals = self.propose(features, samples)
-        examples = list(map(self.sampler, proposals, samples))
+        examples = list(map(self.sampler, self.propose(features, samples), samples))
         outputs = self._classify(features, [own.priors for own in examples])
         of_head = list(map(self.roi_head.loss, *outputs, examples, [own.get("unannotated", ()) for own in samples]))
         means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
         return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True))
 
     def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
-        features.proposals = features.proposals or self._proposals(features, samples)
+        features.proposals = features.proposals or self._proposals(features, samples, self.train_cfg.rpn_proposal)
         return features.proposals
 
     def embed_regions(self, features: RegionEncoder, boxes: Sequence[Tensor]) -> Tensor:
         return self._encode(features, boxes).embedding
 
     def predict(self, features: RegionEncoder, samples: SampleList, score_thr: float) -> list[InstanceData]:
-        proposals = self._proposals(features, samples, testing=True)
+        proposals = self._proposals(features, samples, self.test_cfg.rpn)
         settings = {**self.test_cfg.rcnn, "score_thr": score_thr}
         return [
-            self.roi_head.predict(*outputs, sample.img_shape, **settings)
+            self.roi_head.predict(*outputs, sample.img_shape, settings)
             for *outputs, sample in zip(*self._classify(features, proposals), proposals, samples, strict=True)
         ]
 
-    def _proposals(self, features: RegionEncoder, samples: SampleList, testing: bool = False) -> list[Tensor]:
-        cfg = self.rpn_head.test_cfg if testing else self.train_cfg.rpn_proposal
+    def _proposals(self, features: RegionEncoder, samples: SampleList, cfg: ConfigDict) -> list[Tensor]:
         outputs = self.rpn_head(features.maps)
         return [self.rpn_head.propose(own, sample, cfg) for own, sample in zip(outputs, samples, strict=True)]
 

@@ -1,13 +1,12 @@
 """Pretrained encoders: OpenAI's CLIP, RegionCLIP, and the ImageNet ResNet of the F-RCNN baseline."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from huggingface_hub import hf_hub_download
 from torch import nn
 
+from cddmsl.common import hub
 from cddmsl.common.errors import InputError
-from cddmsl.common.hub import cache_first
 from cddmsl.common.paths import data_path
 from cddmsl.common.tensors import Tensors, listed, open_weights
 
@@ -19,54 +18,34 @@ _NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
 _NORM_EPS = 1e-5
 
 
-class Towers(NamedTuple):
-    image: Tensors
-    text: Tensors
-
-
-def read(pretrained: str) -> Towers:
-    """`pretrained` is a name in `ON_THE_HUB`, or a file in open_clip's, RegionCLIP's or torchvision's layout."""
-    path = _download(*ON_THE_HUB[pretrained]) if pretrained in ON_THE_HUB else data_path(pretrained)
+def read(pretrained: str) -> tuple[Tensors, Tensors]:
+    """The image and text towers of a name in `ON_THE_HUB`, or of a file of open_clip, RegionCLIP or torchvision."""
+    path = data_path(pretrained)
+    if pretrained in ON_THE_HUB:
+        repository, file = ON_THE_HUB[pretrained]
+        advice = f"Or get {file} from https://huggingface.co/{repository} and set model.pretrained to its path."
+        path = Path(hub.load(hf_hub_download, repository, advice, filename=file))
     tensors = Tensors.of(path, open_weights(path))
     if tensors.under("visual.").names():
-        return Towers(tensors.under("visual."), tensors)
+        return tensors.under("visual."), tensors
     if "conv1.weight" in tensors.content:
-        return Towers(tensors, tensors)
+        return tensors, tensors
     # The exact prefix matters: `teacher_backbone.` has the same shapes and would load as well.
-    return Towers(tensors.under("backbone."), tensors.under("lang_encoder."))
-
-
-def _download(repository: str, file: str) -> Path:
-    try:
-        return Path(cache_first(hf_hub_download, repository, file))
-    except OSError as error:
-        raise InputError(
-            f"The encoder could not be downloaded ({type(error).__name__}). Connect to the internet, or get {file} "
-            f"from https://huggingface.co/{repository} and set model.pretrained to its path."
-        ) from error
+    return tensors.under("backbone."), tensors.under("lang_encoder.")
 
 
 def load_image_tower(backbone: nn.Module, published: Tensors) -> None:
     """Fill a `C4ResNet` from tensors under the published names. Each norm becomes a scale and a shift."""
-    own = backbone.state_dict()
-    convs = {name: _published_names(name) for name in (k.removesuffix(".scale") for k in own if k.endswith(".scale"))}
-    pool = [name for name in own if name.startswith("attnpool.")]
-    needed = pool + [f"{conv}.weight" for conv, _ in convs.values()]
-    needed += [f"{norm}.{part}" for _, norm in convs.values() for part in _NORM_PARTS]
-    published.require(needed)
-    unused = set(published.names()) - {*needed, "attnpool.k_proj.bias", "fc.weight", "fc.bias"}
-    if extra := sorted(name for name in unused if not name.endswith("num_batches_tracked")):
-        raise InputError(f"{published.file} is for another ResNet: it has {listed(extra)}. Set model.backbone to fit.")
-    state = {name: published[name] for name in pool}
-    for name, (conv, norm) in convs.items():
-        gain, bias, mean, variance = (published[f"{norm}.{part}"] for part in _NORM_PARTS)
+    state = {name: published[name] for name in backbone.state_dict() if name.startswith("attnpool.")}
+    expected = {*state, "attnpool.k_proj.bias", "fc.weight", "fc.bias"}
+    for name in (key.removesuffix(".scale") for key in backbone.state_dict() if key.endswith(".scale")):
+        conv = name.replace("shortcut", "downsample.0")
+        norm = name.replace("shortcut", "downsample.1").replace("conv", "bn")
+        keys = [f"{conv}.weight", *(f"{norm}.{part}" for part in _NORM_PARTS)]
+        weight, gain, bias, mean, variance = (published[key] for key in keys)
         scale = gain * (variance + _NORM_EPS).rsqrt()
-        state[f"{name}.weight"] = published[f"{conv}.weight"]
-        state[f"{name}.scale"], state[f"{name}.shift"] = scale, bias - mean * scale
+        state |= {f"{name}.weight": weight, f"{name}.scale": scale, f"{name}.shift": bias - mean * scale}
+        expected |= {*keys, f"{norm}.num_batches_tracked"}
+    if extra := sorted(set(published.names()) - expected):
+        raise InputError(f"{published.file} is for another ResNet: it has {listed(extra)}. Set model.backbone to fit.")
     published.fill(backbone, state)
-
-
-def _published_names(name: str) -> tuple[str, str]:
-    if name.endswith("shortcut"):
-        return name.replace("shortcut", "downsample.0"), name.replace("shortcut", "downsample.1")
-    return name, name.replace("conv", "bn")

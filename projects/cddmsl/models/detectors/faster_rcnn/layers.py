@@ -5,11 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cddmsl.common.precision import active_type
-from cddmsl.models.ops.spectral import spectral_conv
+from cddmsl.models.ops.spectral import spectral_conv, spectral_pays
 from cddmsl.models.ops.weight_cache import WeightCache
-
-# `spectral_conv` transforms the kernels on every call, which takes this many squares of at most this side to pay.
-SPECTRAL_COUNT, SPECTRAL_SIDE = 64, 14
 
 
 class NormConv(nn.Module):
@@ -38,14 +35,9 @@ class NormConv(nn.Module):
 
     def forward(self, x: Tensor, shifted: bool = True) -> Tensor:
         weight = self.folded_weight(active_type(x))
-        if shifted and self._suits_spectral(x):
+        if shifted and self.stride == self.padding == 1 and spectral_pays(x):
             return spectral_conv(x.to(weight.dtype), weight, self.shift.to(weight.dtype))
         return F.conv2d(x, weight, self.shift if shifted else None, self.stride, self.padding)
-
-    def _suits_spectral(self, x: Tensor) -> bool:
-        count, _, height, width = x.shape
-        many_squares = count >= SPECTRAL_COUNT and height == width <= SPECTRAL_SIDE
-        return x.is_cpu and many_squares and self.stride == self.padding == 1
 
 
 class Bottleneck(nn.Module):

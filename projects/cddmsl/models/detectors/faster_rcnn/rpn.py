@@ -27,11 +27,10 @@ class C4RPNHead(nn.Module):
         feat_channels: int,
         anchor_generator: Mapping,
         loss_bbox: Mapping,
-        test_cfg: ConfigDict,
         train_cfg: ConfigDict | None = None,
     ) -> None:
         super().__init__()
-        self.test_cfg, self.coder = test_cfg, DeltaCoder()
+        self.coder = DeltaCoder()
         self.prior_generator, self.loss_bbox = TASK_UTILS.build(anchor_generator), MODELS.build(loss_bbox)
         if train_cfg:
             self.sampler = ExampleSampler(train_cfg.assigner, train_cfg.sampler)

@@ -34,7 +34,7 @@ class Examples(NamedTuple):
 
 
 class ExampleSampler:
-    """Draws as MMDetection's `RandomSampler` does, from the image's own seed."""
+    """Draws as `RandomSampler`, which is a little faster but waits four times an image and ignores the image's seed."""
 
     def __init__(self, assigner: Mapping, sampler: Mapping) -> None:
         self.assigner, stock = TASK_UTILS.build(assigner), TASK_UTILS.build(sampler)

@@ -1,5 +1,6 @@
 """OWL-ViT (Minderer et al., ECCV 2022) and OWLv2: CLIP already trained on regions, with one box for each patch."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from torchvision.ops import batched_nms
 
 from cddmsl.common.precision import full_precision
 from cddmsl.models.detector import RegionEmbedder
-from cddmsl.models.detectors.owlvit import weights as owlvit
-from cddmsl.models.detectors.owlvit.encoder import OwlEncoder, empty_model
+from cddmsl.models.detectors.owlvit import weights
+from cddmsl.models.detectors.owlvit.encoder import OwlEncoder
 from cddmsl.models.detectors.owlvit.loss import SetLoss
 
 B32 = "google/owlvit-base-patch32"
@@ -58,8 +59,8 @@ class OwlViT(RegionEmbedder):
         super().__init__()
         self.prompts, self.pretrained, self.templates = prompts, pretrained, templates
         self.test_cfg, self.score_thr = ConfigDict(test_cfg), test_cfg["score_thr"]
-        self.architecture = architecture or owlvit.read_architecture(pretrained)
-        model = empty_model(self.architecture)
+        self.architecture = architecture or weights.read_architecture(pretrained)
+        model = weights.empty_model(self.architecture)
         self.backbone: OwlEncoder = OwlEncoder(model, **backbone)
         self.box_head, self.map_channels = model.box_head, self.backbone.width
         self.queries = nn.Parameter(torch.zeros(len(prompts), self.backbone.embed_dim))
@@ -69,12 +70,13 @@ class OwlViT(RegionEmbedder):
 
     @classmethod
     def missing_weights(cls, pretrained: str) -> bool:
-        return not owlvit.is_hub_name(pretrained) and super().missing_weights(pretrained)
+        is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", pretrained)
+        return not is_hub_name and super().missing_weights(pretrained)
 
     @classmethod
     def pretrained_settings(cls, settings: Mapping) -> dict[str, Any]:
         pretrained = settings.get("pretrained", B32)
-        return {"architecture": settings.get("architecture") or owlvit.read_architecture(pretrained)}
+        return {"architecture": settings.get("architecture") or weights.read_architecture(pretrained)}
 
     @classmethod
     def input_format(cls, settings: Mapping) -> dict[str, Any]:
@@ -88,10 +90,10 @@ class OwlViT(RegionEmbedder):
         return {"model.backbone.trained_layers": self.backbone.trained_layers}
 
     def load_pretrained(self) -> None:
-        model = owlvit.read(self.pretrained, self.architecture)
+        model, tokenizer = weights.read(self.pretrained, self.architecture)
         self.backbone.load_state_dict(OwlEncoder(model).state_dict())
         self.box_head.load_state_dict(model.box_head.state_dict())
-        self.queries.data.copy_(owlvit.embed_names(self.prompts, self.templates, self.pretrained, model))
+        self.queries.data.copy_(weights.embed_names(self.prompts, self.templates, model, tokenizer))
 
     def features(self, images: Tensor) -> Patches:
         with self.encoder_gradients():

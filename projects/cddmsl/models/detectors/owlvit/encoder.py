@@ -1,6 +1,5 @@
-"""OWL-ViT's image tower: transformers' modules, run with faster attention."""
+"""OWL-ViT's image tower: transformers' layers, with our fast paths for a CPU."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -9,21 +8,10 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from cddmsl.common.errors import InputError
-from cddmsl.common.precision import active_type, full_precision
+from cddmsl.common.precision import full_precision
 from cddmsl.models.detector import ImageEncoder
-from cddmsl.models.detectors.owlvit import weights as owlvit
+from cddmsl.models.ops.attention import vit_attention
 from cddmsl.models.ops.weight_cache import KeptLinear
-
-
-def empty_model(architecture: Mapping) -> Any:
-    """transformers' model with unset weights, and next to no text tower."""
-    from transformers.initialization import no_init_weights
-
-    model = owlvit.model_class(architecture["family"])
-    text = {"hidden_size": architecture["embed_dim"], "num_hidden_layers": 0, "vocab_size": 1}
-    text |= {"bos_token_id": None, "eos_token_id": None}
-    with no_init_weights():
-        return model(model.config_class(text_config=text, vision_config=dict(architecture["vision"])))
 
 
 class OwlEncoder(ImageEncoder):
@@ -35,6 +23,8 @@ class OwlEncoder(ImageEncoder):
     """
 
     def __init__(self, model: Any, trained_layers: int | None = None, with_cp: bool = False) -> None:
+        from transformers import AttentionInterface  # Slow to import, and the other detector does without it.
+
         super().__init__()
         if not isinstance(trained_layers, int | None):
             raise InputError(f"model.backbone.trained_layers is {trained_layers!r}. Give a number, or None for all.")
@@ -44,6 +34,8 @@ class OwlEncoder(ImageEncoder):
         self.patch, self.width = vision.patch_size, vision.hidden_size
         self.embed_dim = model.config.text_config.hidden_size
         self.input_size = vision.image_size // self.patch // 2 * self.patch  # A quarter of a detection's cost.
+        AttentionInterface.register("cddmsl", vit_attention)
+        self.vision_model.set_attn_implementation("cddmsl")
         layers = self.vision_model.encoder.layers
         for name, layer in list(layers.named_modules()):
             if type(layer) is nn.Linear:
@@ -56,9 +48,9 @@ class OwlEncoder(ImageEncoder):
         """Normalised RGB (N, 3, H, W) -> (N, H // patch, W // patch, width) fp32."""
         tower = self.vision_model
         tokens = tower.pre_layernorm(tower.embeddings(images, interpolate_pos_encoding=True))
+        recomputes = self.with_cp and torch.is_grad_enabled()
         for layer in tower.encoder.layers:
-            recomputed = self.with_cp and torch.is_grad_enabled()
-            tokens = checkpoint(_layer, layer, tokens, use_reentrant=False) if recomputed else _layer(layer, tokens)
+            tokens = checkpoint(layer, tokens, None, use_reentrant=False) if recomputes else layer(tokens, None)
         tokens = tower.post_layernorm(tokens)
         return self.layer_norm(tokens[:, 1:] * tokens[:, :1]).unflatten(1, (images.shape[2] // self.patch, -1))
 
@@ -76,23 +68,3 @@ class OwlEncoder(ImageEncoder):
     def embed(self, images: Tensor) -> Tensor:
         """The mean patch, so that images and regions share one space and one mapper."""
         return self.project(self(images).mean((1, 2)))
-
-
-def _layer(layer: Any, tokens: Tensor) -> Tensor:
-    attention = layer.self_attn
-    normed = layer.layer_norm1(tokens).to(active_type(tokens))
-    query, key, value = (
-        projection(normed).unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
-        for projection in (attention.q_proj, attention.k_proj, attention.v_proj)
-    )
-    tokens = tokens + attention.out_proj(_attend(query, key, value).transpose(1, 2).flatten(2))
-    return tokens + layer.mlp(layer.layer_norm2(tokens))
-
-
-def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """All are (N, heads, tokens, head width)."""
-    if not (query.is_cpu and query.dtype == torch.bfloat16):
-        return F.scaled_dot_product_attention(query, key, value)
-    # One head's weights fit the cache. That is twice as fast as the CPU's fused kernel, and thrice with the gradient.
-    heads = zip(*(part.flatten(0, 1) for part in (query * query.shape[-1] ** -0.5, key, value)), strict=True)
-    return torch.stack([(q @ k.T).softmax(1) @ v for q, k, v in heads]).unflatten(0, query.shape[:2])
