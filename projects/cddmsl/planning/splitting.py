@@ -57,7 +57,7 @@ def _remove_copies(data: Survey, tests: Sequence[Part]) -> None:
         shared = dict(shared_images(part.images, tested))
         names = listing(dict.fromkeys(tested[image] for image in shared.values()))
         part.leave_out(shared, f"are also test images of {names}, and are left out of training")
-        if not part.records:
+        if shared and not part.records:
             problems.append(
                 f"{part.spec['path']}: all its images are also test images of {names}, so none is left to train "
                 "on. Split them into two sets, or do not test on them."
