@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import torch
 from mmengine import dist
 from mmengine.logging import print_log
 from torch import Tensor
-from torch.utils.data import BatchSampler, DataLoader
+from torch.utils.data import DataLoader
 
 from cddmsl.common.cache import CacheEntry, file_stamp
 from cddmsl.common.precision import autocast
@@ -44,7 +45,8 @@ def _squares(images: Sequence[Path], size: int) -> Tensor:
 def _embed(model: CDDMSL, images: Sequence[Path], workers: int) -> Tensor:
     """The processes gather after each batch, so a fast one never waits long enough to time out."""
     encoder, (rank, processes) = model.detector.backbone, dist.get_dist_info()
-    batches = list(BatchSampler(images, 8 if model.device.type == "cpu" else 128, drop_last=False))
+    size = 8 if model.device.type == "cpu" else 128
+    batches: Any = [images[start : start + size] for start in range(0, len(images), size)]  # A list is a data set.
     read = partial(_squares, size=encoder.input_size)
     loader = DataLoader(batches[rank::processes], batch_size=None, num_workers=workers, collate_fn=read)
     parts = []

@@ -56,7 +56,7 @@ def write(plan: Plan, config: Path, descriptions: dict[str, str], mirror: bool) 
     stages = {"burn_in_iters": schedule.burn_in, "max_iters": schedule.burn_in + schedule.joint}
     teacher = recipe.teacher and _given(config=str(folder / recipe.teacher), options=owlvit_options(Crowding.of(data)))
     sizes = {f"_base_.{key}" if "." in key else key: value for key, value in plan.setup.settings.items()}
-    sections = {
+    sections: dict[str, dict[str, Any]] = {
         f"{recipe.about}\n`_base_` names the file with all other settings.": {"_base_": f"{folder.name}/{recipe.base}"},
         _MODEL: {"model": model if mirror else model | {"mirror": False}},
         _TRAINING: {"train_dataloader": {"batch_size": schedule.batch, **workers, "dataset": training}},

@@ -6,7 +6,7 @@ hold all that decides the pixels, in JSON's types.
 
 import hashlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -22,7 +22,7 @@ from cddmsl.stylize.generator_weights import load_generator
 from cddmsl.stylize.networks import STRIDE, to_image, to_tensor
 from cddmsl.stylize.training_free import ColourTransfer, DetailTransfer
 
-_STYLISERS = {"colour": ColourTransfer(), "detail": DetailTransfer()}
+_STYLISERS: dict[str, Callable] = {"colour": ColourTransfer(), "detail": DetailTransfer()}
 
 
 class GeneratorTranslator:

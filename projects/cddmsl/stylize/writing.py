@@ -14,7 +14,7 @@ from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.output_folder import OutputFolder
 from cddmsl.common.progress import track
 from cddmsl.datasets import sets
-from cddmsl.datasets.images import decode, fold, list_images
+from cddmsl.datasets.images import decode, encode, fold, list_images
 from cddmsl.stylize.translators import GeneratorTranslator, StyleTranslator
 
 Translator = GeneratorTranslator | StyleTranslator
@@ -52,8 +52,7 @@ def write_twins(
         wanted = {image: name for image, name in twins.items() if not (out / name).exists()}
         for image, name in track(wanted.items(), "Stylising"):
             with collect_problems(problems), folder.writing(name) as partial:
-                twin = _stylise(image, translator, max_side, exif)
-                partial.write_bytes(cv2.imencode(name.suffix, twin)[1].tobytes())  # A JPEG gets quality 95.
+                encode(_stylise(image, translator, max_side, exif), partial)
                 written += 1
     if problems:
         problems[-1] += f"\nThe other twins are in {out}, {written:,} of them new. Run again to add the rest."
