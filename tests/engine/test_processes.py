@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import tiny
+from cddmsl.common.cache import CacheEntry
 
 TOOLS = tiny.ROOT / "tools"
 
@@ -83,6 +84,10 @@ def test_three_processes_train_a_mapper_on_the_embeddings_that_one_computes(data
     )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "one"))
     assert tiny.command("train-mapper", tiny.ART, "--work-dir", tmp_path / "alone", options=options) == 0
-    three, one = (torch.load(next(tmp_path.glob(f"{name}/cddmsl/embeddings/*"))) for name in ("three", "one"))
-    assert 8 < len(one) <= 16
+    entry, embeddings = CacheEntry("embeddings"), []
+    for name in ("three", "one"):
+        (entry.path,) = tmp_path.glob(f"{name}/cddmsl/embeddings/*")
+        embeddings.append(torch.frombuffer(entry.load(bytearray), dtype=torch.float32))
+    three, one = embeddings
+    assert 8 < len(one) / tiny.model().detector.backbone.embed_dim <= 16
     torch.testing.assert_close(three, one)
