@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -55,6 +57,19 @@ def test_pages_and_animations_are_frames(tmp_path, name):
     assert numbers(unlabelled_images({"path": tmp_path})) == [0, 25, 50]
     first.save(path)
     assert not has_frames(path)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_every_page_of_a_tiff_is_blended_like_a_picture(tmp_path, mode):
+    pages = [Image.new("RGBA", (8, 8), (grey, grey, grey, 128)).convert(mode) for grey in (0, 100)]
+    pages[0].save(path := tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    np.testing.assert_allclose([frame.pixels.mean() for frame in read_frames(path)], [127, 177], atol=1)
+
+
+def test_listing_photos_imports_no_video_or_heif_decoder(tmp_path):
+    write(tmp_path / "a.jpg", PHOTO)
+    code = "import sys, cddmsl.cli.main as m; m.main(sys.argv[1:]); assert not {'av', 'pi_heif'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", code, "check", tmp_path], check=True)
 
 
 def test_two_frames_a_second_are_used_counted_and_made_once(tmp_path):

@@ -138,7 +138,7 @@ def test_detections_of_the_first_release_are_not_repeated(corrected):
     if corrected:
         correct_first_picture("json")
     predict("b/2.bmp", "json")
-    predict("a", "json", bottom=12)
+    assert predict("a", "json", bottom=12).corrected == 2 * corrected
     assert [bottom for *_, bottom in labelled("json")] == ([25, 10, 10] if corrected else [12, 12, 10])
 
 

@@ -9,8 +9,6 @@ from pathlib import Path
 from threading import Lock
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
-
 from cddmsl.common.errors import InputError
 
 
@@ -51,6 +49,8 @@ class OutputFolder:
 
         A job may enter again while it is inside. The system frees the lock when its process ends, however that happens.
         """
+        from filelock import FileLock, Timeout  # It is slow to import, and listing a folder needs no lock.
+
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.lock.resolve(), is_singleton=True)
         try:

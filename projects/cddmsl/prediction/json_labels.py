@@ -66,7 +66,10 @@ class DetectionsJson(_JsonLabels):
         owners = defaultdict(list)
         for image, mark in self.predicted.items():
             owners[mark].append(image)
-        self._entries = {(owners[digest(entry)] or [f"/{n}"]).pop(0): entry for n, entry in enumerate(entries)}
+        self._entries: dict[str, dict] = {}  # By picture, or by position if the user changed the entry.
+        for position, entry in enumerate(entries):
+            images = owners[digest(entry)]
+            self._entries[images.pop(0) if images else f"/{position}"] = entry
 
     def _by_path(self, entry: dict) -> str:
         return f"/{entry.get('image')}#{entry.get('frame')}"
@@ -77,8 +80,9 @@ class DetectionsJson(_JsonLabels):
     def add(self, frame: Frame, found: Detections, image: str) -> None:
         moment = {} if frame.number is None else {"frame": frame.number, "seconds": frame.seconds}
         entry = {"image": str(frame.path), **moment, **found.to_dict()}
-        if (earlier := self.predicted.pop(self._by_path(entry), None)) is not None:
-            self.predicted[image] = earlier
+        for by_picture in (self.predicted, self._entries):
+            if self._by_path(entry) in by_picture:
+                by_picture[image] = by_picture.pop(self._by_path(entry))
         self._keep(image, entry)
 
     def _text(self, new: dict[str, int]) -> Iterable[str]:
@@ -161,7 +165,7 @@ class Coco(_JsonLabels):
             if not (listed := self._images.get(image)):
                 images.append(listed := {"id": next(image_ids), "file_name": image})
             listed |= size
-            annotations = [
+            annotations: list[dict] = [
                 {"id": next(ids), "image_id": listed["id"], "category_id": self.numbers[name], "bbox": box}
                 | {"area": round(box[2] * box[3], 4), "segmentation": [], "iscrowd": 0, "score": score}
                 for name, score, *box in rows

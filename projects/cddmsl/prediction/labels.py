@@ -66,7 +66,7 @@ class Labels(ABC):
     def __init__(self, history: History, classes: Sequence[str]) -> None:
         self.folder, self.classes, self.path = history.folder, classes, history.folder.path / self.file
         self.predicted, self.numbers = history[f"pictures in {self.file}"], history[f"classes in {self.file}"]
-        self.names: dict[int, str] = {}
+        self.names: dict[Any, str] = {}
         if not self.path.exists():
             self.predicted.clear()
             self.numbers.clear()

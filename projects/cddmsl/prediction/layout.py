@@ -74,7 +74,7 @@ class Layout:
         self._names = dict(self._earlier_names(sources))
         roots = [self.folder.path / IMAGES, self.folder.path / LABELS] if self.format.is_data_set else []
         present = [file.relative_to(root) for root in roots for file in root.rglob("*.*")]
-        used = set(map(self._key, [*present, *map(Path, sources)]))
+        used = set(map(self._key, [*present, *map(Path, sources), *self._names.values()]))
         reserved = used | set(map(self._key, self._wanted.values()))
         for file in filterfalse(self._names.__contains__, self.files):
             if self._key(name := self._wanted[file]) in used:

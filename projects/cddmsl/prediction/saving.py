@@ -105,8 +105,8 @@ class Saver:
             image = rendered.result()
             if self.layout.draw and frame.number is not None:
                 self._add_to_video(frame)
-            self.summary.corrected += self._labels.is_corrected(image)
             self._labels.add(frame, found, image)
+            self.summary.corrected += self._labels.is_corrected(image)
             self.summary.images += frame.number is None
             self.summary.frames += frame.number is not None
             self.summary.objects.update(found.labels.tolist())

@@ -84,8 +84,9 @@ class Reader:
             coming = deque(feeder.submit(next, tasks, None) for _ in range(THREADS))
             while task := coming.popleft().result():
                 coming.append(feeder.submit(next, tasks, None))
-                # Large pictures are decoded in their turn, so that memory holds few of them.
-                if loaded := load(item) if isinstance(item := task.result(), Path) else item:
+                if isinstance(loaded := task.result(), Path):
+                    loaded = load(loaded)  # A large picture is decoded in its turn, so that memory holds few.
+                if loaded:
                     yield loaded
                 del loaded
 
