@@ -110,10 +110,10 @@ def score_run(tmp_path_factory):
 @pytest.mark.parametrize(
     ("adapted", "baseline", "headline"),
     [
-        (dict(sees=30), dict(sees=15), "Yes.* night"),
-        (dict(sees=15), dict(sees=30), "No.* lowered .* night"),
+        (dict(sees=30), dict(sees=15), "Yes.*night"),
+        (dict(sees=15), dict(sees=30), "No.* lowered .*night"),
         (dict(sees=16), dict(sees=15), "night.* too small"),
-        (dict(sees=4, images=4), dict(sees=0, images=4), "too few .* night.* 20"),
+        (dict(sees=4, images=4), dict(sees=0, images=4), "too few .*night.* 20"),
         (dict(sees=30), dict(sees=15, steps=5), "no answer.* settings"),
         (dict(sees=30), dict(sees=15, images=29), "no answer yet"),
         (dict(sees=30), dict(sees=15, labelled=["other"]), "no answer yet"),
@@ -235,6 +235,14 @@ def test_a_name_in_another_script_brings_its_font(visit, tmp_path):
     evaluate(dataset({"汽车": dict(path=layouts.write_coco(tmp_path / "set", pictures))}), finder(pictures), tmp_path)
     page = visit(report(tmp_path / "out", tmp_path))
     assert page.evaluate("document.fonts.load('15px names', '汽车').then(fonts => fonts.length)") == 1
+
+
+def test_a_phone_shows_every_column_of_the_classes(visit, score_run, tmp_path):
+    work = score_run(tmp_path / "run", 24)
+    score_run(work / "start", 3, method="Start", labelled=[], unlabelled=[])
+    page = visit(report(tmp_path / "out", work))
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.locator(".scroll:has(.classes)").evaluate("box => box.scrollWidth <= box.clientWidth")
 
 
 def test_results_of_format_1_get_a_page(tmp_path):

@@ -73,7 +73,8 @@ class DomainMetric(BaseMetric):
         return metrics[0]
 
     def compute_metrics(self, results: list[Tested]) -> dict[str, float]:
-        means, by_domain = {}, {}
+        means: dict[str, float] = {}
+        by_domain = {}
         for name, domain in self.dataset_meta["domains"].items():
             images = _in_order(name, domain["images"], results)
             objects = np.array([_count_objects(image.truth, len(domain["classes"])) for image in images], np.int32)

@@ -81,14 +81,10 @@ def weaknesses(result: Result, failures: Failures | None) -> list[str]:
     among = f"Among the classes with {FEW_OBJECTS} objects or more, " if 1 < len(common) < len(scores) else ""
     ranked = sorted(common if among else scores, key=scores.__getitem__)
     if weak := [name for name in ranked[: min(len(ranked) // 2, 3)] if scores[name] < scores[ranked[-1]]]:
-        lines.append(f"{among}AP50 is lowest for {listed([f'{name} ({scores[name]:.1f})' for name in weak])}.")
+        lines.append(f"{among}AP50 is lowest for " + ", ".join(f"{name} ({scores[name]:.1f})" for name in weak) + ".")
     counts = zip(SIZES, failures.sizes, strict=True) if failures else ()
     shares = sorted((found / present, size) for size, (found, present) in counts if present >= FEW_OBJECTS)
     if shares and shares[-1][0] - shares[0][0] >= 0.1:
         (low, hardest), (high, easiest) = shares[0], shares[-1]
         lines.append(f"The detector finds {high:.0%} of the {easiest} objects, but {low:.0%} of the {hardest} ones.")
     return lines
-
-
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -104,7 +104,6 @@ _TEMPLATES.filters.update(
     thousands="{:,}".format,
     share="{:.0%}".format,
     file_name=lambda path: PurePath(path).name,
-    listed=answers.listed,
     font_faces=font_faces,
     sha256=lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
 )

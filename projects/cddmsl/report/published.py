@@ -26,6 +26,8 @@ _TEST_SETS = {
 }
 # The means on Clipart, Watercolor and Comic, by method and unlabelled domain.
 _ART_MEANS = {
+    ("F-RCNN", None): (24.1, 41.2, 17.9),
+    ("R-CLIP", None): (33.3, 44.7, 34.2),
     ("Adaptive MT", "clipart"): (30.5, 40.6, 22.2),
     ("DVA", "clipart"): (36.6, 45.6, 38.1),
     ("Caption-PL", "clipart"): (35.2, 45.0, 36.4),
@@ -54,24 +56,15 @@ _FIGURES = {
         "foggy": _Figure(49.1, "Table 3", (50.5, 55.1, 66.9, 35.0, 56.2, 33.5, 41.0, 54.3)),
         "bdd": _Figure(27.1, "Table 2, whose classes average 27.2", (41.4, 31.7, 49.8, 18.1, 11.4, 12.4, 25.6)),
     },
-    Run("F-RCNN", _VOC): {
-        "clipart": _Figure(24.1, "Table 1"),
-        "watercolor": _Figure(41.2, "Table 1"),
-        "comic": _Figure(17.9, "Table 1"),
-    },
-    Run("R-CLIP", _VOC): {
-        "clipart": _Figure(33.3, "Table 4a. For the same figure, Table 1 has 33.9 and Table 4b has 32.3"),
-        "watercolor": _Figure(44.7, "Table 1"),
-        "comic": _Figure(34.2, "Table 1"),
-    },
     **{
-        Run(method, _VOC, (unlabelled,)): {
+        Run(method, _VOC, (unlabelled,) if unlabelled else ()): {
             domain: _Figure(mean, "Table 4a" if domain == unlabelled else "Table 1")
             for domain, mean in zip(("clipart", "watercolor", "comic"), means, strict=True)
         }
         for (method, unlabelled), means in _ART_MEANS.items()
     },
 }
+_FIGURES[Run("R-CLIP", _VOC)]["clipart"] = _Figure(33.3, "Table 4a, although Table 1 has 33.9 and Table 4b has 32.3")
 
 
 def published_beside(results: Sequence[Result]) -> list[Result]:

@@ -59,7 +59,8 @@ def write_report(tables: Sequence[Table], page: str, out: Path) -> None:
 def markdown(tables: Sequence[Table]) -> str:
     blocks = []
     for table in tables:
-        grid = GithubFlavoredMarkdownTable([_texts(row, _markdown_text) for row in (table.header, *table.rows)])
+        rows = [_texts(row, _markdown_text) for row in table.rows]
+        grid = GithubFlavoredMarkdownTable([_texts(table.header, _markdown_text), *rows])
         grid.justify_columns = {column: "right" for column, numeric in enumerate(table.numeric) if numeric}
         notes = "\n".join(f"- {_markdown_text(note)}" for note in table.notes)
         blocks += [f"## {_markdown_text(table.title)}", grid.table, notes]
