@@ -225,8 +225,10 @@ def test_all_problems_come_in_one_error(tmp_path, coco):
     }
     with pytest.raises(InputError) as error:
         dataset({"good": coco} | {name: spec for name, (spec, _) in cases.items()})
-    for problem, (name, (_, parts)) in zip(error.value.args, cases.items(), strict=True):
-        assert all(part in problem for part in [repr(name), *parts]), problem
+    assert "'good'" not in str(error.value)
+    for name, (_, parts) in cases.items():
+        problems = " ".join(problem for problem in error.value.args if f"domain {name!r}" in problem)
+        assert all(part in problems for part in parts), problems
 
 
 @pytest.mark.parametrize(
