@@ -137,7 +137,8 @@ def test_detections_of_the_first_release_are_not_repeated(corrected):
     ledger.write_text("".join(line for line in ledger.read_text().splitlines(True) if "history" not in line))
     if corrected:
         correct_first_picture("json")
-    predict("b/2.bmp", "json")
+    predict("b/1.png", "json")
+    assert decode(OUT / "1.png")[-1, -1, 0] == 10
     assert predict("a", "json", bottom=12).corrected == 2 * corrected
     assert [bottom for *_, bottom in labelled("json")] == ([25, 10, 10] if corrected else [12, 12, 10])
 

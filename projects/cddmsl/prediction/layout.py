@@ -72,8 +72,10 @@ class Layout:
         """An input of an earlier job gets its earlier name, and every other one gets a free name."""
         sources = history["sources of images" if self.format.is_data_set else "sources of drawn copies"]
         self._names = dict(self._earlier_names(sources))
-        roots = [self.folder.path / IMAGES, self.folder.path / LABELS] if self.format.is_data_set else []
-        present = [file.relative_to(root) for root in roots for file in root.rglob("*.*")]
+        present = list(self.folder.written)
+        if self.format.is_data_set:
+            roots = self.folder.path / IMAGES, self.folder.path / LABELS
+            present = [file.relative_to(root) for root in roots for file in root.rglob("*.*")]
         used = set(map(self._key, [*present, *map(Path, sources), *self._names.values()]))
         reserved = used | set(map(self._key, self._wanted.values()))
         for file in filterfalse(self._names.__contains__, self.files):
