@@ -23,7 +23,6 @@ MEMORY_CAP = 1 << 30
 
 
 def read_here(path: str) -> None:
-    sys.argv[0] = "cddmsl"  # As under that command, the package then imports no training library.
     from cddmsl.common.errors import InputError
     from cddmsl.datasets.sets import load_set
 

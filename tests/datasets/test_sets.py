@@ -144,6 +144,6 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
 
 
 def test_reading_imports_no_training_library():
-    code = "import sys; sys.argv = ['cddmsl']; import cddmsl.datasets.checking"
-    code += "; print({'torch', 'mmengine', 'mmdet'} & set(sys.modules))"
+    code = "import sys, cddmsl.datasets.checking"
+    code += "; print({'torch', 'mmengine', 'mmdet', 'av', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -100,9 +100,10 @@ class ImageSet:
         fate = "are left out" if role == "train" else "count as misses"
         for image in rows["image"][outside]:
             found.warn(f"boxes lie wholly outside their image, and {fate}", found.images[image])
-        kept = found.by_image(np.flatnonzero((labels >= 0) & ~outside if role == "train" else labels >= 0))
-        for image, size, chosen in sorted(zip(found.images, found.sizes, kept, strict=False), key=lambda item: item[0]):
-            self.records.append(Record(Path(image), size, boxes[chosen], labels[chosen], kinds[chosen]))
+        kept = (labels >= 0) & ~outside if role == "train" else labels >= 0
+        boxes, labels, kinds, spans = boxes[kept], labels[kept], kinds[kept], found.spans(rows["image"][kept])
+        for image, size, span in sorted(zip(found.images, found.sizes, spans, strict=True), key=lambda item: item[0]):
+            self.records.append(Record(Path(image), size, boxes[span], labels[span], kinds[span]))
 
 
 def _own_names(found: Annotations, classes: ClassList | None) -> dict[int, str]:

@@ -3,9 +3,10 @@
 import csv
 import struct
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from cddmsl.datasets.formats.geometry import reframed, same_shape
 from cddmsl.datasets.images import Header
 from cddmsl.datasets.records import Kind
 
+Parsed = TypeVar("Parsed")
 # Boxes are packed as they arrive: BDD100k's 1.3 million take 53 MB.
 _ROW = struct.Struct("<4dIIB")
 _ROW_TYPE = np.dtype([("box", "<f8", 4), ("image", "<u4"), ("label", "<u4"), ("kind", "u1")])
@@ -88,7 +90,7 @@ class Annotations(msgspec.Struct):
         self.warn(f"images have an EXIF orientation; their boxes are taken to fit the {frame}", path)
 
     def finish(self) -> None:
-        """Bring every box into the frame in which its image is decoded."""
+        """Sort the boxes by image, and bring them into the frame in which their image is decoded."""
         odd = self.warnings.get(_OTHER_SHAPE, [])
         if len(odd) > max(1, _RARE_SHARE * len(self.images)) or (odd and len(self.images) < 2):
             self.problems += [
@@ -97,7 +99,9 @@ class Annotations(msgspec.Struct):
                 for image in self.warnings.pop(_OTHER_SHAPE)
             ]
         rows = self.boxes()
-        own = self.by_image(np.arange(len(rows))) if self.drawn_on else []
+        if (rows["image"][1:] < rows["image"][:-1]).any():
+            rows[:] = rows[np.argsort(rows["image"], kind="stable")]
+        own = self.spans(rows["image"])
         ends = {image: rows["box"][own[image], 2:].max(axis=0, initial=0) / _OVERHANG for image in self.drawn_on}
         # Some tools state the size from the file's header, but show the turned photo.
         beyond = [self.images[image] for image, end in ends.items() if (end > self.drawn_on[image][0]).any()]
@@ -121,12 +125,12 @@ class Annotations(msgspec.Struct):
 
     def add_box(self, image: int, name: str, box: Sequence[float], kind: Kind) -> None:
         """`box` is continuous `x1 y1 x2 y2`, in the annotated size if the image was added with one."""
-        if not name.strip():
-            raise ValueError("a box has no class name")
         x1, y1, x2, y2 = box
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < _MAX_COORDINATE:
             raise ValueError(f"the {name} box {list(box)} is not in pixels")
-        label = self._label(name)
+        if not name.strip():
+            raise ValueError("a box has no class name")
+        label = self.classes[name] if name in self.classes else self._label(name)
         if x2 > x1 and y2 > y1:
             self.rows += _ROW.pack(x1, y1, x2, y2, image, label, kind)
         else:
@@ -138,11 +142,10 @@ class Annotations(msgspec.Struct):
         """One row a box, with the fields `box`, `image`, `label` and `kind`."""
         return np.frombuffer(self.rows, _ROW_TYPE)
 
-    def by_image(self, positions: np.ndarray) -> list[np.ndarray]:
-        """For each image, those of these positions in `boxes()` that belong to it."""
-        images = self.boxes()["image"][positions]
-        ends = np.bincount(images, minlength=len(self.images)).cumsum()
-        return np.split(positions[np.argsort(images, kind="stable")], ends[:-1])
+    def spans(self, images: np.ndarray) -> list[slice]:
+        """Where each image's boxes lie, given the sorted image numbers of all boxes."""
+        starts = np.searchsorted(images, np.arange(len(self.images) + 1)).tolist()
+        return list(map(slice, starts, starts[1:]))
 
     def leave_out(self, reason: str, count: int = 1) -> None:
         if count:
@@ -151,6 +154,18 @@ class Annotations(msgspec.Struct):
     def warn(self, doubt: str, *subjects: Path | str) -> None:
         if subjects:
             self.warnings.setdefault(doubt, []).extend(map(str, subjects))
+
+    def parsed(
+        self, items: Iterable, parse: Callable[[Any], Parsed | None], place: Callable[[int], str]
+    ) -> Iterator[Parsed]:
+        """The results of the items that give one. `place` describes the position of an item that fails."""
+        for position, item in enumerate(items):
+            try:
+                if (result := parse(item)) is not None:
+                    yield result
+            except Exception:  # Entering `noting` for every box would cost more than parsing it.
+                with self.noting(place(position)):
+                    raise
 
     @contextmanager
     def noting(self, place: Path | str) -> Iterator[None]:

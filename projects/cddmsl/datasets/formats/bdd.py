@@ -77,7 +77,8 @@ def _is_label_file(path: Path) -> bool:
 
 
 def _shape(label: _Label) -> Shape:
-    name, flags = label.category.strip(), label.attributes
+    name = label.category.strip()
+    flags = label.attributes
     name = name.lower() if name.lower() in (*_CLASSES, *_NAMES_OF_2018.values()) else name
     region = _IGNORE_REGIONS.get(name.lower())
     kind = Kind.CROWD if region or (flags and (flags.crowd or flags.ignored)) else Kind.OBJECT
@@ -85,7 +86,8 @@ def _shape(label: _Label) -> Shape:
 
 
 class Bdd(Reader):
-    name, options = "BDD100k", ("split", "timeofday", "images")
+    name = "BDD100k"
+    options = ("split", "timeofday", "images")
 
     def recognises(self) -> bool:
         if self.path.suffix.lower() == ".json":

@@ -48,7 +48,8 @@ def _read_map(path: Path) -> Entry:
 
 
 class Cityscapes(Reader):
-    name, options = "Cityscapes", ("split", "beta", "images")
+    name = "Cityscapes"
+    options = ("split", "beta", "images")
 
     def _image_root(self) -> Path:
         """The `leftImg8bit*` folder, from itself, a split, a city or the data set's root."""
@@ -111,6 +112,6 @@ class Cityscapes(Reader):
                     entry = decoded[file].result()
                     scored = [shape for shape in entry.shapes if shape.name]
                     found.leave_out(_UNSCORED, len(entry.shapes) - len(scored))
-                    self.add(entry._replace(shapes=scored), frame, file)
+                    self.add(Entry(entry.image, scored, entry.size), frame, file)
         finally:
             pool.shutdown(cancel_futures=True)

@@ -31,7 +31,7 @@ class _Category(msgspec.Struct):
     name: str | int
 
 
-class _Object(msgspec.Struct):
+class _Object(msgspec.Struct, gc=False):
     image_id: _Id
     category_id: _Id
     bbox: list[float] | None = None
@@ -82,6 +82,8 @@ def _outline(segmentation: msgspec.Raw) -> Box | None:
 
 def _box(item: _Object, size: tuple[float, float]) -> Box:
     values = item.bbox or []
+    if len(values) == 4 and any(values) and item.bbox_mode is None and not item.attributes:
+        return from_corner(*values)  # Nearly every box, so it is spared the steps below.
     if not any(values) and (outline := _outline(item.segmentation)):
         return outline
     written = "XYWH_ABS" if item.bbox_mode is None else str(item.bbox_mode).upper().removeprefix("BOXMODE.")
@@ -116,7 +118,9 @@ def _refuse_other_units(path: Path, plain: list[float]) -> None:
 
 
 class Coco(Listed):
-    name, suffix, signature = "COCO", ".json", rb'"(file_name|category_id)"\s*:'
+    name = "COCO"
+    suffix = ".json"
+    signature = rb'"(file_name|category_id)"\s*:'
     usual_name = "instances|annotations|coco"
 
     def parse(self, file: Path) -> Iterable[Entry]:
@@ -137,17 +141,19 @@ class Coco(Listed):
                 if entries.setdefault(_key(image.id), entry) != entry:
                     raise ValueError(f"another image also has the id {image.id}")
 
+        def parse_object(raw: msgspec.Raw) -> tuple[Entry, Shape]:
+            item = _decode_object(raw)
+            if (owner := entries.get(_key(item.image_id))) is None:
+                raise ValueError(f"no image has the id {item.image_id}")
+            if (label := names.get(_key(item.category_id))) is None:
+                raise ValueError(f"no category has the id {item.category_id}")
+            box = _box(item, owner.size)
+            if item.bbox_mode is None and item.bbox and any(item.bbox):
+                plain.extend((*item.bbox, *owner.size))
+            return owner, Shape(label, box, Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT)
+
         plain: list[float] = []
-        for position, raw in enumerate(content.annotations):
-            with found.noting(f"{file}, annotations[{position}]"):
-                item = _decode_object(raw)
-                if (owner := entries.get(_key(item.image_id))) is None:
-                    raise ValueError(f"no image has the id {item.image_id}")
-                if (label := names.get(_key(item.category_id))) is None:
-                    raise ValueError(f"no category has the id {item.category_id}")
-                kind = Kind.CROWD if item.iscrowd or item.ignore else Kind.OBJECT
-                owner.shapes.append(Shape(label, _box(item, owner.size), kind))
-                if item.bbox_mode is None and item.bbox and any(item.bbox):
-                    plain += (*item.bbox, *owner.size)
+        for owner, shape in found.parsed(content.annotations, parse_object, lambda n: f"{file}, annotations[{n}]"):
+            owner.shapes.append(shape)
         _refuse_other_units(file, plain)
         return entries.values()

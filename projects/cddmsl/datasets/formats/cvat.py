@@ -33,7 +33,9 @@ def _xml_box(shape: Element) -> Box | None:
 
 
 class Cvat(Listed):
-    name, suffix, signature = "CVAT", ".xml", rb"<annotations[\s>]"
+    name = "CVAT"
+    suffix = ".xml"
+    signature = rb"<annotations[\s>]"
 
     def subsets(self, file: Path) -> set[str]:
         content = self.files.limited(file, MAX_XML_BYTES).read_bytes()
@@ -95,7 +97,8 @@ class _Dataset(msgspec.Struct):
 
 
 class Datumaro(Listed):
-    name, suffix = "Datumaro", ".json"
+    name = "Datumaro"
+    suffix = ".json"
     signature = rb'"dm_format_version"|"label_id"\s*:|"categories"\s*:\s*\{\s*"label"'
 
     def parse(self, file: Path) -> Iterator[Entry]:

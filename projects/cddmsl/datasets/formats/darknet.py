@@ -16,12 +16,8 @@ _MARGIN = 0.5  # Fractions may overshoot the image a little; values far outside 
 
 def read_rows(reader: Reader, file: Path, names: dict[int, str], pose: bool = False) -> list[Shape]:
     """The boxes of a YOLO label file, in fractions of the image."""
-    shapes = []
-    for position, line in enumerate(reader.files.text(file).splitlines(), 1):
-        if words := line.partition("#")[0].split():
-            with reader.found.noting(f"{file}, line {position}"):
-                shapes.append(_parse_row(words[:5] if pose else words, names))
-    return shapes
+    rows = (line.partition("#")[0].split()[: 5 if pose else None] for line in reader.files.text(file).splitlines())
+    return list(reader.found.parsed(rows, lambda words: _parse_row(words, names), lambda n: f"{file}, line {n + 1}"))
 
 
 def _name(label: float, names: dict[int, str]) -> str:
@@ -30,7 +26,9 @@ def _name(label: float, names: dict[int, str]) -> str:
     return names[int(label)]
 
 
-def _parse_row(words: list[str], names: dict[int, str]) -> Shape:
+def _parse_row(words: list[str], names: dict[int, str]) -> Shape | None:
+    if not words:
+        return None
     try:
         label, *values = map(float, words)
     except ValueError:
@@ -45,7 +43,10 @@ def _parse_row(words: list[str], names: dict[int, str]) -> Shape:
 
 
 class Darknet(Listed):
-    name, suffix, signature, per_image = "YOLO", ".txt", rb"(?m)^[ \t]*\d[\d.]*([ \t]+[-+\d.,eE]+){4}", True
+    name = "YOLO"
+    suffix = ".txt"
+    signature = rb"(?m)^[ \t]*\d[\d.]*([ \t]+[-+\d.,eE]+){4}"
+    per_image = True
 
     @cached_property
     def _names_by_folder(self) -> dict[Path, dict[int, str]]:
@@ -70,7 +71,9 @@ class Darknet(Listed):
 class Keras(Darknet):
     """Each line is an image and its boxes, as `x1,y1,x2,y2,class` in pixels."""
 
-    name, signature, per_image = "YOLO Keras", rb"\.\w{3,4} +(-?[\d.]+,){4}\d", False
+    name = "YOLO Keras"
+    signature = rb"\.\w{3,4} +(-?[\d.]+,){4}\d"
+    per_image = False
 
     def parse(self, file: Path) -> Iterator[Entry]:
         names = self.class_names(file.parent)

@@ -88,13 +88,16 @@ class Files:
         """The names in a folder, by folded stem."""
         if folder not in self._listings:
             stems: dict[str, list[str]] = {}
-            for path in holds(self.watch(folder), ""):
-                stems.setdefault(fold(path.stem), []).append(path.name)
+            for name in _names(self.watch(folder)):
+                stems.setdefault(fold(name.rsplit(".", 1)[0]), []).append(name)
             self._listings[folder] = stems
         return self._listings[folder]
 
     def find(self, folder: Path, name: str, suffixes: Collection[str] = SUFFIXES) -> Path | None:
         """The file of that name, or else the one with its stem and one of `suffixes`, in any letter case."""
+        stem, dot, suffix = name.rpartition(".")
+        if (dot + suffix).lower() in suffixes and name in self.listing(folder).get(fold(stem), ()):
+            return folder / name  # The usual case, and the quickest.
         parts = Path(name.strip().replace("\\", "/")).parts or ("",)
         # A name may carry the folders of the machine on which it was labelled.
         parents = (folder.joinpath(*parts[start:-1]) for start in range(len(parts) - 1))

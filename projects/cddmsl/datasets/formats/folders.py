@@ -15,7 +15,8 @@ from cddmsl.datasets.video import has_frames
 class ImageFolder(Reader):
     """Images and videos without labels, or one video."""
 
-    name, options = "image folder", ()
+    name = "image folder"
+    options = ()
 
     def recognises(self) -> bool:
         return not self.path.is_file() or has_frames(self.path)

@@ -87,7 +87,8 @@ def _annotations(task: dict[str, Any]) -> list[list[dict[str, Any]]]:
 
 
 class LabelStudio(Listed):
-    name, suffix = "Label Studio", ".json"
+    name = "Label Studio"
+    suffix = ".json"
     signature = (
         rb'(?s)\A\s*\[.*"((rectangle|polygon|ellipse)labels|original_width|annotation_id|was_cancelled|file_upload)"'
     )

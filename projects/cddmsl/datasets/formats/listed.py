@@ -92,8 +92,8 @@ class Listed(Reader):
     def pieces(self) -> dict[str, Path]:
         file, folder = self._chosen()[0], self.source.images or self._likeliest_folder()
         # Only reading the names can tell where the images are. They are surely absent if nothing else is near.
-        near = {*subfolders(file.parent), *subfolders(file.parent.parent)} - {file.parent}
-        if near and file.exists() and not self.source.images:
+        beside = file.exists() and set(subfolders(file.parent.parent)) - {file.parent}
+        if (beside or subfolders(file.parent)) and not self.source.images:
             return {"label file": file}
         return {"label file": file, "image folder": folder}
 

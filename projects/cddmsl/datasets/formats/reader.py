@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from cddmsl.common.errors import InputError
 from cddmsl.datasets.formats.annotations import Annotations
@@ -19,7 +21,7 @@ from cddmsl.datasets.records import Kind
 Part = TypeVar("Part")
 
 
-class Shape(NamedTuple):
+class Shape(msgspec.Struct, gc=False):
     """A label without a box, such as a tag, has None."""
 
     name: str
@@ -27,7 +29,7 @@ class Shape(NamedTuple):
     kind: Kind = Kind.OBJECT
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct):
     """One image of a label file, under the name that the file gives it. `size` is its annotated (width, height)."""
 
     image: str
@@ -124,11 +126,11 @@ class Reader:
         if number is None:
             return
         size = entry.size if all(entry.size) else self.found.sizes[number]
-        for name, box, kind in entry.shapes:
-            if box is None:
+        for shape in entry.shapes:
+            if (box := shape.box) is None:
                 self.found.leave_out("labels without a box, such as tags, points and lines")
             else:
-                self.found.add_box(number, name, scaled(box, *size) if entry.in_fractions else box, kind)
+                self.found.add_box(number, shape.name, scaled(box, *size) if entry.in_fractions else box, shape.kind)
 
     def warn_of_unlabelled(self, images: Iterable[Path], lacking: str) -> None:
         """After a problem, the labels that seem to be lacking may only be unreadable."""

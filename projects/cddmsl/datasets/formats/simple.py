@@ -37,7 +37,10 @@ class _Labelme(msgspec.Struct, rename="camel"):
 
 
 class Labelme(Listed):
-    name, suffix, signature, per_image = "labelme", ".json", rb'"(shapes|imagePath|imageData)"\s*:', True
+    name = "labelme"
+    suffix = ".json"
+    signature = rb'"(shapes|imagePath|imageData)"\s*:'
+    per_image = True
 
     def parse(self, file: Path) -> Iterator[Entry]:
         content = self.files.json(file, _Labelme)
@@ -67,7 +70,10 @@ class _CreateML(msgspec.Struct):
 
 
 class CreateML(Listed):
-    name, suffix, signature, per_image = "CreateML", ".json", rb'(?s)\A\s*\[.*"(coordinates"\s*:\s*\{|verified")', True
+    name = "CreateML"
+    suffix = ".json"
+    signature = rb'(?s)\A\s*\[.*"(coordinates"\s*:\s*\{|verified")'
+    per_image = True
 
     def parse(self, file: Path) -> Iterator[Entry]:
         for item in self.files.json(file, list[_CreateML]):
@@ -88,7 +94,9 @@ class _FiftyOne(msgspec.Struct):
 
 
 class FiftyOne(Listed):
-    name, suffix, signature = "FiftyOne", ".json", rb'(?s)\A(?=.*"labels"\s*:\s*\{)(?=.*"bounding_box"\s*:)'
+    name = "FiftyOne"
+    suffix = ".json"
+    signature = rb'(?s)\A(?=.*"labels"\s*:\s*\{)(?=.*"bounding_box"\s*:)'
 
     def parse(self, file: Path) -> Iterator[Entry]:
         content = self.files.json(file, _FiftyOne)
@@ -110,7 +118,9 @@ class FiftyOne(Listed):
 class Csv(Listed):
     """TensorFlow's columns, which have a header, or RetinaNet's, which have none."""
 
-    name, suffix, signature = "CSV", ".csv", rb'(?im)\bxmin\b|\.\w{3,4}"?([,;\t] ?"?[-+\d.e]+"? ?){4}[,;\t]'
+    name = "CSV"
+    suffix = ".csv"
+    signature = rb'(?im)\bxmin\b|\.\w{3,4}"?([,;\t] ?"?[-+\d.e]+"? ?){4}[,;\t]'
 
     def parse(self, file: Path) -> Iterable[Entry]:
         text = self.files.text(file).lstrip()

@@ -25,20 +25,6 @@ def _lists(root: Path) -> dict[str, Path]:
     return {file.stem: file for folder in (sets, child(sets, "Main")) for file in holds(folder, ".txt")}
 
 
-def _shape(item: Element) -> Shape | None:
-    """None for a placeholder."""
-    name, difficult = (item.findtext(tag, "").strip() for tag in ("name", "difficult"))
-    x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{tag}"), f"bndbox/{tag}") for tag in CORNERS)
-    if not name:
-        raise ValueError("has no name")
-    if difficult.lower() not in _DIFFICULT:
-        raise ValueError(f"difficult must be 0 or 1, not {difficult[:40]!r}")
-    degrees = number(item.findtext("attributes/attribute[name='rotation']/value") or 0, "rotation")
-    box = rotated((x1 - 1, y1 - 1, x2, y2), degrees)  # VOC counts pixels from 1 and includes the last one.
-    kind = Kind.DIFFICULT if _DIFFICULT[difficult.lower()] else Kind.OBJECT
-    return None if x1 == y1 == x2 == y2 == 1 else Shape(name, box, kind)
-
-
 class Voc(Reader):
     name = "VOC"
 
@@ -122,14 +108,25 @@ class Voc(Reader):
             )
 
     def _read_file(self, file: Path, folder: Path) -> None:
-        root, files, shapes = self.files.xml(file, MAX_XML_BYTES), self.files, []
+        root, files = self.files.xml(file, MAX_XML_BYTES), self.files
         if root.tag.lower() != "annotation" and root.find("object") is None:
             raise InputError(f"{file}: is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
-        for position, item in enumerate(root.iterfind("object"), 1):
-            with self.found.noting(f"{file}, object {position}"):
-                shapes.append(_shape(item))
-        self.found.leave_out(_PLACEHOLDERS, shapes.count(None))
+        shapes = list(self.found.parsed(root.iterfind("object"), self._shape, lambda n: f"{file}, object {n + 1}"))
         stem, named = str(file.relative_to(self._labels).with_suffix("")), root.findtext("filename", "").strip()
         image = files.find(folder, stem) or (named and files.find(folder, named)) or files.image(folder, stem, file)
         width, height = (number(root.findtext(tag, "").strip() or 0, tag) for tag in ("size/width", "size/height"))
-        self.add(Entry(stem, list(filter(None, shapes)), (width, height)), image, file)
+        self.add(Entry(stem, shapes, (width, height)), image, file)
+
+    def _shape(self, item: Element) -> Shape | None:
+        name, difficult = (item.findtext(tag, "").strip() for tag in ("name", "difficult"))
+        x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{tag}"), f"bndbox/{tag}") for tag in CORNERS)
+        if not name:
+            raise ValueError("has no name")
+        if difficult.lower() not in _DIFFICULT:
+            raise ValueError(f"difficult must be 0 or 1, not {difficult[:40]!r}")
+        if x1 == y1 == x2 == y2 == 1:
+            self.found.leave_out(_PLACEHOLDERS)
+            return None
+        degrees = number(item.findtext("attributes/attribute[name='rotation']/value") or 0, "rotation")
+        box = rotated((x1 - 1, y1 - 1, x2, y2), degrees)  # VOC counts pixels from 1 and includes the last one.
+        return Shape(name, box, Kind.DIFFICULT if _DIFFICULT[difficult.lower()] else Kind.OBJECT)
