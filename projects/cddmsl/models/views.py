@@ -68,14 +68,13 @@ class Pairs:
 
     @cached_property
     def squares(self) -> Tensor:
-        """(view, N, 3, size, size)."""
-        size, shapes = self.detector.backbone.input_size, [sample.img_shape for sample in self.samples]
-        return torch.stack(
-            [
-                torch.stack([centre_square(image[:, :h, :w], size) for image, (h, w) in zip(view, shapes, strict=True)])
-                for view in (self.images, self._twins)
-            ]
-        )
+        """(2, N, 3, size, size): the central squares of the images, then of the twins."""
+        squares = [
+            centre_square(image[:, : sample.img_shape[0], : sample.img_shape[1]], self.detector.backbone.input_size)
+            for view in (self.images, self._twins)
+            for image, sample in zip(view, self.samples, strict=True)
+        ]
+        return torch.stack(squares).unflatten(0, (2, -1))
 
     def embed(self, part: Part) -> Tensor:
         if part in (Part.IMAGE, Part.TWIN_IMAGE):

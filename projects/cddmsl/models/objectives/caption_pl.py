@@ -32,8 +32,8 @@ class CaptionPseudoLabels(Objective):
         captions = self.language.greedy(views.v2l.mapper(sources))
         losses = self.language.token_losses(views.v2l.mapper(twins), captions).sum(1) / (captions != PADDING).sum(1)
         counts = [len(boxes) for pairs in views.pairs for boxes in pairs.regions]
-        of_images, *of_regions = (self.weight * losses).split([len(counts), *counts])
+        image_losses, *region_losses = (self.weight * losses).split([len(counts), *counts])
         return {
-            "loss_caption_image": of_images.mean(),
-            "loss_caption_region": torch.stack([own.sum() / max(len(own), 1) for own in of_regions]).mean(),
+            "loss_caption_image": image_losses.mean(),
+            "loss_caption_region": torch.stack([own.sum() / max(len(own), 1) for own in region_losses]).mean(),
         }

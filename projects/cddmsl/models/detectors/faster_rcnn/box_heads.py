@@ -53,8 +53,8 @@ class BoxHead(nn.Module):
         labels = torch.where(examples.positive, examples.labels, self.classes).masked_fill(~examples.counted, _UNUSED)
         own_deltas = deltas[torch.arange(len(labels), device=labels.device), examples.labels]
         errors = own_deltas * examples.positive[:, None] - examples.targets(self.coder)
-        of_classes = focal_loss(logits, labels, self.focal_gamma, self.background_weight)
-        return torch.stack([of_classes, errors.abs().sum() / examples.divisor])
+        class_loss = focal_loss(logits, labels, self.focal_gamma, self.background_weight)
+        return torch.stack([class_loss, errors.abs().sum() / examples.divisor])
 
     def predict(self, logits: Tensor, deltas: Tensor, proposals: Tensor, shape: tuple, cfg: Mapping) -> InstanceData:
         """One image's detections, best first, in input pixels. `shape` is its (height, width)."""

@@ -1,6 +1,7 @@
 """Faster R-CNN C4."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from mmdet.registry import MODELS
@@ -86,11 +87,12 @@ class FasterRCNNC4(RegionEmbedder):
         return features.maps
 
     def loss(self, features: RegionEncoder, samples: SampleList) -> dict[str, Tensor]:
-        of_rpn = list(map(self.rpn_head.loss, features.maps, samples))
+        rpn_losses = list(map(self.rpn_head.loss, features.maps, samples))
         examples = list(map(self.sampler, self.propose(features, samples), samples))
-        outputs = self._classify(features, [own.priors for own in examples])
-        of_head = list(map(self.roi_head.loss, *outputs, examples, [own.get("unannotated", ()) for own in samples]))
-        means = torch.cat([torch.stack(of_rpn), torch.stack(of_head)], 1).mean(0)
+        logits, deltas = self._classify(features, [sampled.priors for sampled in examples])
+        unannotated = [sample.get("unannotated", ()) for sample in samples]
+        head_losses = list(map(self.roi_head.loss, logits, deltas, examples, unannotated))
+        means = torch.cat([torch.stack(rpn_losses), torch.stack(head_losses)], 1).mean(0)
         return dict(zip(("loss_rpn_cls", "loss_rpn_bbox", "loss_cls", "loss_bbox"), means, strict=True))
 
     def propose(self, features: RegionEncoder, samples: SampleList) -> list[Tensor]:
@@ -103,10 +105,9 @@ class FasterRCNNC4(RegionEmbedder):
     def predict(self, features: RegionEncoder, samples: SampleList, score_thr: float) -> list[InstanceData]:
         proposals = self._proposals(features, samples, self.test_cfg.rpn)
         settings = {**self.test_cfg.rcnn, "score_thr": score_thr}
-        return [
-            self.roi_head.predict(*outputs, sample.img_shape, settings)
-            for *outputs, sample in zip(*self._classify(features, proposals), proposals, samples, strict=True)
-        ]
+        logits, deltas = self._classify(features, proposals)
+        shapes = [sample.img_shape for sample in samples]
+        return list(map(partial(self.roi_head.predict, cfg=settings), logits, deltas, proposals, shapes))
 
     def _proposals(self, features: RegionEncoder, samples: SampleList, cfg: ConfigDict) -> list[Tensor]:
         outputs = self.rpn_head(features.maps)

@@ -53,13 +53,13 @@ class C4RPNHead(nn.Module):
         cells, kinds = examples.rows // self.rpn_cls.out_channels, examples.rows % self.rpn_cls.out_channels
         outputs = self._outputs(self._convolve_at(feature_map, cells // width, cells % width)[..., None, None])
         chosen = outputs[torch.arange(len(kinds), device=kinds.device), 0, 0, kinds]
-        of_scores = F.binary_cross_entropy_with_logits(chosen[:, 0], examples.positive.float(), reduction="none")
+        score_losses = F.binary_cross_entropy_with_logits(chosen[:, 0], examples.positive.float(), reduction="none")
         if sample.get("unannotated"):  # What looks like an object here may be one whose class has no boxes.
-            of_scores = of_scores * (examples.positive | (chosen[:, 0] < 0))
-        of_boxes = self.loss_bbox(
+            score_losses = score_losses * (examples.positive | (chosen[:, 0] < 0))
+        box_loss = self.loss_bbox(
             chosen[:, 1:] * examples.positive[:, None], examples.targets(self.coder), reduction_override="sum"
         )
-        return torch.stack([(of_scores * examples.counted).sum(), of_boxes]) / examples.divisor
+        return torch.stack([(score_losses * examples.counted).sum(), box_loss]) / examples.divisor
 
     @torch.no_grad()
     def propose(self, outputs: Tensor, sample: DetDataSample, cfg: ConfigDict) -> Tensor:

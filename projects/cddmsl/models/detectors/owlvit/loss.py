@@ -30,18 +30,19 @@ class SetLoss:
         found = InstanceData(scores=logits.detach().nan_to_num(), bboxes=boxes.detach().nan_to_num())
         matched = self.assigner.assign(found, truth, sample.metainfo).gt_inds
         patches = matched.nonzero()[:, 0]
-        own, wanted, labels = boxes[patches], truth.bboxes[matched[patches] - 1], truth.labels[matched[patches] - 1]
+        predicted, objects = boxes[patches], truth[matched[patches] - 1]
 
         targets = torch.zeros_like(logits)
-        targets[patches, labels] = bbox_overlaps(found.bboxes[patches], wanted, is_aligned=True)
+        targets[patches, objects.labels] = bbox_overlaps(found.bboxes[patches], objects.bboxes, is_aligned=True)
         if unannotated := sample.get("unannotated"):  # Their objects have no boxes here, and are no background.
             unknown = F.one_hot(torch.tensor(unannotated), logits.shape[1]).any(0).to(logits.device)
             logits = logits.masked_fill(unknown & (matched == 0)[:, None], _CERTAIN_BACKGROUND)
         in_crowd = (bbox_overlaps(found.bboxes, crowds, mode="iof") > _CROWD_COVER).any(1) & (matched == 0)
         size = boxes.new_tensor(sample.img_shape[::-1]).repeat(2)
+        normalised = [bbox_xyxy_to_cxcywh(corners / size) for corners in (predicted, objects.bboxes)]
         count = max(len(patches), _FEWEST_OBJECTS)
         return {
             "loss_cls": self.loss_cls(logits, targets, (~in_crowd).float(), avg_factor=count),
-            "loss_bbox": self.loss_bbox(*(bbox_xyxy_to_cxcywh(b / size) for b in (own, wanted)), avg_factor=count),
-            "loss_iou": self.loss_iou(own, wanted, avg_factor=count),
+            "loss_bbox": self.loss_bbox(*normalised, avg_factor=count),
+            "loss_iou": self.loss_iou(predicted, objects.bboxes, avg_factor=count),
         }
