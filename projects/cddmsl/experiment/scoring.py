@@ -27,6 +27,7 @@ class Scored(NamedTuple):
 
 
 class ScoringRunner(DetectorRunner):
+    _load_from: Any  # MMEngine's name for the checkpoint.
     tested_checkpoint: Path | None = None  # None while only the starting point has been scored.
 
     def can_test(self) -> bool:

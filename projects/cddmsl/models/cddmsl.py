@@ -58,6 +58,8 @@ class CDDMSL(BaseDetector):
         detector: The registered type of the detector, which takes the remaining keys (`backbone`, `roi_head`, ...).
     """
 
+    _is_init: bool  # MMEngine's mark of loaded weights.
+
     def __init__(
         self,
         classes: str | Sequence[str],

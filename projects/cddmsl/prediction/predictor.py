@@ -92,7 +92,8 @@ class Predictor:
         self.model.init_weights()
 
     def _build(self, settings: Mapping, pipeline: Sequence[Mapping], precision: str, score_thr: float) -> None:
-        self.settings = ConfigDict({**settings, "objectives": None, "train_cfg": None, "precision": precision})
+        self.settings = ConfigDict({**settings, "objectives": None, "precision": precision})
+        self.settings.pop("train_cfg", None)
         self.model = MODELS.build(self.settings).to(choose_device()).eval()
         self.model.detector.score_thr = score_thr
         self.test_settings = (pipeline, settings.get("test_cfg"))  # With the weights, this decides what is detected.
