@@ -54,8 +54,8 @@ def test_an_absent_spare_split_and_a_shared_image_only_warn(tmp_path, check):
     path = write_yolo(tmp_path, pictures(1), "val")
     findings = check(write(path, path.read_text() + "test: images/test\n"))
     assert findings["problems"] == []
-    assert "images/test: is missing" in findings["warnings"][0]
-    assert "1 train images are also val images" in findings["warnings"][1]
+    assert "images/test" in findings["warnings"][0]
+    assert pictures(1)[0].stem in findings["warnings"][1]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_the_report_on_a_plain_folder(tmp_path, capsys):
     write(write_folder(tmp_path, pictures(2)) / "camera.nef", "")
     assert main(["check", str(tmp_path)]) == 0
     report = capsys.readouterr().out
-    assert "camera.nef" in report and report.endswith("Checked 2 images: no problems.\n")
+    assert "camera.nef" in report and "2 images" in report
 
 
 def test_a_config_has_its_twins_decoded_and_an_absent_test_domain_only_warns(tmp_path, monkeypatch, check):

@@ -117,7 +117,7 @@ def test_subsets_without_a_role_are_read_together(tmp_path, writer):
 def test_a_folder_of_several_sets_is_not_one_set_and_predictions_in_it_are_no_labels(tmp_path):
     for name, scene in (("day", TRAIN), ("night", VAL)):
         write_yolo(tmp_path / "sets" / name, scene)
-    assert "day, night" in check_set(tmp_path / "sets").problems[0]
+    assert all(name in check_set(tmp_path / "sets").problems[0] for name in ("day", "night"))
     results = write_coco(write_folder(tmp_path / "photos", TRAIN) / "results", TRAIN).parents[1]
     written = [file for file in results.rglob("*") if file.is_file()]
     lines = [json.dumps([str(file.relative_to(results)), file.stat().st_size, 0]) for file in written]
@@ -133,9 +133,15 @@ def test_a_loose_label_file_does_not_hide_the_sets_beside_it(tmp_path):
     for name in ("source", "val"):
         write_coco(root / name, VAL)
     for path in (root, tmp_path):
-        with pytest.raises(InputError, match=r"source, .*val, .*labels\.json"):
+        with pytest.raises(InputError, match=r"source .*val .*labels\.json"):
             read(path)
     assert (read(root / "labels.json"), read(root / "val")) == (drawn(TRAIN), drawn(VAL))
+
+
+def test_an_empty_training_file_is_not_replaced_by_the_validation_split(tmp_path):
+    export(exports.cvat_datumaro, tmp_path)
+    with pytest.raises(InputError, match=r"Train\.json"):
+        read(write(tmp_path / "annotations/Train.json", "").parents[1])
 
 
 def test_a_copy_of_a_label_file_counts_once_until_the_two_differ(tmp_path):

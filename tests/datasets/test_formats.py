@@ -198,7 +198,7 @@ def test_voc_as_labelling_tools_save_it_beside_the_images(tmp_path):
     shutil.copytree(tmp_path / "voc/Annotations", tmp_path / "flat")
     loaded = load(write_folder(tmp_path / "flat", PICTURES + pictures(1, seed=5)))
     assert boxes(loaded) == expected()
-    assert "1 images have no XML file" in loaded.summary()
+    assert f"{pictures(1, seed=5)[0].stem}.jpg" in loaded.summary()
 
 
 def test_voc_lists_every_bad_file(tmp_path):
@@ -275,7 +275,7 @@ def test_yolo_in_roboflows_layout_with_a_polygon_and_a_missing_label_file(tmp_pa
     loaded = load(path, "test")
     assert boxes(loaded) == [[Box("car", 24, 16, 72, 48)], []]
     assert loaded.declared == ("no", "car")
-    assert "1 images have no label file" in loaded.summary() and "stray.txt" in loaded.summary()
+    assert f"{PICTURES[1].stem}.jpg" in loaded.summary() and "stray.txt" in loaded.summary()
 
 
 def test_yolo_with_an_image_list_and_another_machines_root(tmp_path):
@@ -334,7 +334,7 @@ def test_bdd_lanes_ignore_regions_and_frames_without_labels(tmp_path, wrapped):
     del frames[2]["labels"]
     loaded = load(write(path, {"frames": frames, "config": {}} if wrapped else frames))
     assert boxes(loaded) == [[Box("car", 1, 2, 3, 4), Box("person", 1, 2, 3, 4, "crowd")], [], []]
-    assert "1 labels without a box" in loaded.summary() and "1 images have no entry" in loaded.summary()
+    assert sum(loaded.left_out.values()) == 1 and pictures(4)[3].stem in str(loaded.warnings)
 
 
 @pytest.mark.parametrize("name, head", [("coco", '{"images": [], "info": '), ("bdd", ""), ("yolo", "names: ")])

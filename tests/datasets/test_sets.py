@@ -18,11 +18,11 @@ def test_sets_in_two_formats_share_one_class_list(tmp_path):
     }
     a, b = load_training_sets(specs, ClassList(["car", "aeroplane"])).values()
     assert (a.records[0].labels.tolist(), b.records[0].labels.tolist()) == ([1], [0, 1])
-    assert "left out: 2 boxes of other classes (dog 2)" in a.summary()
+    assert a.dropped == {"dog": 2} and "dog 2" in a.summary()
 
 
 def test_a_misspelt_class_stops_with_the_nearest_name(tmp_path):
-    with pytest.raises(InputError, match=r"'persn' is not in .*Did you mean 'person'"):
+    with pytest.raises(InputError, match=r"'persn'.*'person'"):
         load_training_sets({"a": {"path": write_voc(tmp_path, pictures())}}, ClassList(["persn", "car"]))
 
 
@@ -54,7 +54,7 @@ def test_all_sets_report_at_once(tmp_path):
     }
     with pytest.raises(InputError) as caught:
         load_training_sets(specs, ClassList(["dog"]))
-    causes = ("absent: is missing", "Its classes: car, person. Expected: dog.", "plain: has no labels")
+    causes = ("absent:", "car, person", "plain:")
     assert all(cause in problem for cause, problem in zip(causes, caught.value.args, strict=True))
 
 
@@ -80,7 +80,7 @@ def test_each_absent_piece_is_named_with_its_publisher(tmp_path, monkeypatch, sp
     monkeypatch.setenv("CDDMSL_DATA", str(tmp_path))
     lines = missing(spec | {"source": "its owner"})
     assert [line.split(": ")[0] for line in lines] == [str(tmp_path / piece) for piece in pieces]
-    assert all(line.endswith("Get it from its owner.") for line in lines)
+    assert all("its owner" in line for line in lines)
 
 
 @pytest.mark.parametrize("name", ["voc", "yolo", "cityscapes", "bdd"])

@@ -37,7 +37,7 @@ def locate(spec: Mapping, role: Role, labelled: bool = True) -> Reader:
     folder = ImageFolder(source, Files(), Annotations(source.exif))
     sets = _labelled_sets(folder) if labelled else _unlabelled_sets(folder)
     if len(sets) > 1:
-        names = ", ".join(str(reader.path.relative_to(source.path)) for reader in sets)
+        names = ", ".join(f"{reader.path.relative_to(source.path)} ({reader.name})" for reader in sets)
         raise InputError(f"{path}: holds {len(sets)} separate sets: {names}. Name one of them.")
     if not sets and not folder.recognises():
         raise InputError(

@@ -11,7 +11,7 @@ from cddmsl.datasets.formats.files import child, head, holds, holds_images, subf
 from cddmsl.datasets.formats.places import find_image_folder, usual_folders
 from cddmsl.datasets.formats.reader import Entry, Reader
 from cddmsl.datasets.formats.source import Role
-from cddmsl.datasets.formats.splits import DEFAULT, ordered, split_in
+from cddmsl.datasets.formats.splits import DEFAULT, ordered, role_of, split_in
 from cddmsl.datasets.images import is_image, walk
 
 _SAMPLED_FILES = 10
@@ -56,7 +56,8 @@ class Listed(Reader):
         chosen: list[Path] = []
         for group in groups:
             if any(map(self._matches, islice(filter(head, group), _SAMPLED_FILES))):
-                chosen += group if self.per_image else filter(self._matches, group)
+                # A split's file that was left empty must be refused, or another split would take its place.
+                chosen += (f for f in group if self.per_image or self._matches(f) or (role_of(f.name) and not head(f)))
         return chosen
 
     @cached_property
