@@ -2,11 +2,10 @@
 
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import distributions
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
-
-from wrapt import when_imported
 
 import cddmsl_mmcv  # noqa: F401  Python reads no .pth file in a folder of PYTHONPATH.
 from cddmsl.common.errors import InputError
@@ -16,19 +15,35 @@ if TYPE_CHECKING:
     from cddmsl.prediction.results import Detections
 
 __all__ = ["Detections", "InputError", "Predictor"]
+_REGISTRY_MODULES = ("mmengine.registry", "mmdet.registry")
 
 # mmpretrain's models fail to import beside transformers 5. MMDetection would fail with them, but does without them.
 if any(distributions(name="mmpretrain")):
     sys.modules.setdefault("mmpretrain", None)  # type: ignore[arg-type]
 
 
-@when_imported("mmdet.registry")
-@when_imported("mmengine.registry")
 def _add_location(registries: ModuleType) -> None:
     """A registry imports its `locations` at the first look-up. So `cddmsl --help` never waits for torch."""
     for name in ("RUNNERS", "MODELS", "DATASETS", "TRANSFORMS", "METRICS", "OPTIM_WRAPPERS", "TASK_UTILS"):
         registry = getattr(registries, name)
         registry._locations, registry._imported = [*registry._locations, "cddmsl.registration"], False
+
+
+class _RegistryFinder:
+    """Adds the location when a module of registries is imported after this one."""
+
+    @staticmethod
+    def find_spec(name: str, path: list[str] | None, target: object = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name in _REGISTRY_MODULES else None
+        if spec:
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: execute(module) or _add_location(module)
+        return spec
+
+
+sys.meta_path.insert(0, _RegistryFinder)  # type: ignore[arg-type]
+for _imported in filter(None, map(sys.modules.get, _REGISTRY_MODULES)):
+    _add_location(_imported)
 
 
 def __getattr__(name: str) -> Any:

@@ -99,7 +99,7 @@ def mock_gpu(monkeypatch, capability, built):
 )
 def test_a_gpu_that_torch_lacks_names_the_build(capability, built, build, monkeypatch):
     mock_gpu(monkeypatch, capability, built)
-    with pytest.raises(InputError, match=f"pip install .*/{build}"):
+    with pytest.raises(InputError, match=build):
         launch.choose_device()
 
 

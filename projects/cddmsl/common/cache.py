@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from filelock import FileLock
 
 from cddmsl.common.paths import written_whole
 
@@ -46,6 +45,8 @@ class CacheEntry:
 
     def folder(self, fill: Callable[[Path], None]) -> Path:
         """The entry as a folder of files. The first process that asks runs `fill`, and the others wait for it."""
+        from filelock import FileLock  # Slow to import, and `cddmsl check` seldom needs it.
+
         if not self.path.is_dir():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_suffix(".lock")):

@@ -31,11 +31,6 @@ def missing_file(path: Path, content: str, source: str | None = None) -> list[st
     return [] if path.exists() else [f"{path}: is missing. The {content} go there.{origin}"]
 
 
-def cache_folder() -> Path:
-    """Holds only what can be computed again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "cddmsl"
-
-
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yield a temporary name that replaces `path` only if the block ends well."""
