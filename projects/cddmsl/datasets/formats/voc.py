@@ -119,7 +119,9 @@ class Voc(Reader):
 
     def _shape(self, item: Element) -> Shape | None:
         name, difficult = (item.findtext(tag, "").strip() for tag in ("name", "difficult"))
-        x1, y1, x2, y2 = (number(item.findtext(f"bndbox/{tag}"), f"bndbox/{tag}") for tag in CORNERS)
+        if (corners := item.find("bndbox")) is None:
+            raise ValueError("has no bndbox")
+        x1, y1, x2, y2 = (number(corners.findtext(tag), tag) for tag in CORNERS)
         if not name:
             raise ValueError("has no name")
         if difficult.lower() not in _DIFFICULT:
