@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from cddmsl import InputError
+from cddmsl.datasets import ffmpeg
 from cddmsl.datasets.ffmpeg import video_writer
 from cddmsl.datasets.video import read_frames
-from cddmsl.prediction import saving
 
 
 def played(path):
@@ -63,7 +63,7 @@ def test_odd_sizes_and_rates_are_written_whole(fps, tmp_path):
 
 def test_a_video_that_cannot_be_written_is_named_and_its_labels_stay(predict, write_video, monkeypatch, capsys):
     write_video(Path("clip.mp4"), frames=2)
-    monkeypatch.setattr(saving, "video_writer", lambda path, *shape: video_writer(Path("absent/a.mp4"), *shape))
+    monkeypatch.setattr(ffmpeg, "video_writer", lambda path, *shape: video_writer(Path("absent/a.mp4"), *shape))
     assert predict("clip.mp4", "--out", "out") == 1
     assert "clip.mp4" in capsys.readouterr().err
     assert (len(entries()), list(Path("out").glob("*.mp4"))) == (2, [])

@@ -1,4 +1,4 @@
-"""Reading and writing videos. FFmpeg is slow to import, so `check` imports this module only for a video."""
+"""Reading and writing videos. FFmpeg is slow to import, so this module is imported only for a video."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -91,16 +91,25 @@ def _pixels(frame: av.VideoFrame) -> np.ndarray:
 
 
 @contextmanager
+def _raising_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise OSError(error.errno, error.strerror) from None
+
+
+@contextmanager
 def video_writer(path: Path, fps: float, height: int, width: int) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield a function that adds an (H, W, 3) uint8 BGR frame. The file is H.264 in MP4, which browsers play."""
 
+    @_raising_os_errors()
     def write(pixels: np.ndarray) -> None:
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, (width, height))
         even = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         file.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(even, np.uint8), "bgr24")))
 
-    with av.open(str(path.absolute()), "w", "mp4") as file:
+    with _raising_os_errors(), av.open(str(path.absolute()), "w", "mp4") as file:
         rate = Fraction(max(fps, 0.001)).limit_denominator(1001)
         stream = file.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "20"})
         codec = stream.codec_context

@@ -13,6 +13,7 @@ from PIL.TiffImagePlugin import PREFIXES, ImageFileDirectory_v2
 from cddmsl.common.errors import InputError
 
 MAX_PAGES = 10_000
+TIFF_STARTS = tuple(PREFIXES)
 _WHITE_IS_ZERO, _RGB = 0, 2
 _BAND_AFTER_BAND = 2  # OpenCV would mix up such bands, unless they have 8 bits.
 _PREVIEW_OR_MASK = 0b101
@@ -59,7 +60,7 @@ def tiff_pages(path: Path) -> Iterator[Header]:
     """
     with path.open("rb") as file:
         start = file.read(16)
-        if not start.startswith(tuple(PREFIXES)):
+        if not start.startswith(TIFF_STARTS):
             return
         tags, seen = ImageFileDirectory_v2(start if start[2] == ord("+") else start[:8]), set[int]()
         while tags.next and tags.next not in seen:

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from cddmsl.common.errors import InputError
-from cddmsl.datasets.headers import Header, header_of, tiff_pages
+from cddmsl.datasets.headers import TIFF_STARTS, Header, header_of, tiff_pages
 from cddmsl.datasets.ledger import copies_in
 from cddmsl.datasets.pixels import as_bgr, pil_values
 
@@ -80,22 +81,21 @@ def require_size(subject: Path | str, width: int, height: int) -> None:
         raise _too_large(subject)
 
 
-def open_image(path: Path) -> ImageFile.ImageFile:
+def open_image(file: Path | BinaryIO) -> ImageFile.ImageFile:
     with suppress(UnidentifiedImageError):
-        return Image.open(path, formats=(*_BY_OPENCV, "GIF", "AVIF"))
+        return Image.open(file, formats=(*_BY_OPENCV, "GIF", "AVIF"))
     import pi_heif  # It would slow every command's start.
 
     pi_heif.register_heif_opener()
-    return Image.open(path, formats=("HEIF",))
+    return Image.open(file, formats=("HEIF",))
 
 
 def read_header(path: Path) -> Header:
     if _suffix(path.name) in _UNREAD_SUFFIXES:  # Many raw files would pass for a TIFF of their small preview.
         raise InputError(f"{path}: such {UNREAD}.")
-    with refusing_damage(path):
-        if not (header := next(tiff_pages(path), None)):
-            with open_image(path) as image:
-                header = header_of(image)
+    with refusing_damage(path), path.open("rb") as file:
+        page = next(tiff_pages(path), None) if file.peek().startswith(TIFF_STARTS) else None
+        header = page or header_of(open_image(file))
     require_size(path, header.width, header.height)
     return header
 

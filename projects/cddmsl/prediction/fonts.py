@@ -7,7 +7,6 @@ from pathlib import Path
 
 import matplotlib
 import noto_cjk_sans_jp_regular
-from fontTools.subset import Options, Subsetter
 from fontTools.ttLib import TTFont
 
 _FONTS = (
@@ -29,6 +28,8 @@ def font_for(letter: str) -> str | None:
 
 def font_faces(text: str) -> str:
     """CSS that embeds the font family `names`, with only those letters of `text` that Western fonts may lack."""
+    from fontTools.subset import Options, Subsetter  # It is slow to import, and drawing does not need it.
+
     rules = []
     for font in _FONTS:
         if codes := sorted(ord(letter) for letter in set(text) if letter > "\xff" and font_for(letter) == font):

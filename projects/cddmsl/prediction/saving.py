@@ -10,11 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from av import FFmpegError
-
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.progress import ProgressBar
-from cddmsl.datasets.ffmpeg import video_writer
 from cddmsl.datasets.images import encode, is_portable
 from cddmsl.datasets.video import has_frames, stated_frames
 from cddmsl.prediction.drawing import draw_on
@@ -112,6 +109,8 @@ class Saver:
             self.summary.objects.update(found.labels.tolist())
 
     def _add_to_video(self, frame: Frame) -> None:
+        from cddmsl.datasets.ffmpeg import video_writer
+
         assert frame.path
         if frame.path != self._video_source:
             self._video.close()
@@ -126,7 +125,7 @@ class Saver:
         try:
             with collect_problems(self._problems):
                 yield
-        except (OSError, FFmpegError) as error:
+        except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):  # The next would fail too.
                 raise InputError(f"{self.folder.path} cannot be written to ({error.strerror}).") from None
             self._problems.append(f"{source}: its results cannot be written ({error}).")
