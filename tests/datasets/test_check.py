@@ -90,3 +90,14 @@ def test_a_config_has_its_twins_decoded_and_an_absent_test_domain_only_warns(tmp
     assert findings["boxes"]["car"] == 2 + 3  # The test frame comes in three fog densities.
     assert any(problem.startswith(str(twin)) for problem in findings["problems"])
     assert "bdd100k" in str(findings["warnings"]) and "bdd100k" not in str(findings["problems"])
+
+
+def test_an_empty_training_file_never_lets_the_validation_images_be_trained_on(tmp_path, capsys):
+    for split, seed in (("train", 0), ("valid", 1)):
+        (picture,) = layouts.pictures(1, seed=seed)
+        layouts.write_folder(tmp_path / split, [picture])
+        rows = f"filename,width,height,class,xmin,ymin,xmax,ymax\n{picture.stem}.jpg,96,64,car,5,5,30,30\n"
+        layouts.write(tmp_path / split / "_annotations.csv", rows if split == "valid" else "")
+    assert main(["check", str(tmp_path)]) == 1
+    assert str(tmp_path / "train") in capsys.readouterr().out
+    assert main(["check", str(tmp_path / "valid")]) == 0

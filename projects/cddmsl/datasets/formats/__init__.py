@@ -50,6 +50,8 @@ def locate(spec: Mapping, role: Role, labelled: bool = True) -> Reader:
             raise InputError(f"{path}: is read as {reader.name}, which has no option {option!r}. Remove it.")
     splits = reader.splits(role)
     reader.split = own_spelling(source.split, splits) if source.split else next(iter(splits), None)
+    if labelled and role == "train" and not source.split and isinstance(reader, Nested):
+        reader.require_training_labels()
     return reader
 
 

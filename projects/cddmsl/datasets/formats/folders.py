@@ -4,9 +4,10 @@ from functools import cached_property
 from pathlib import Path
 
 from cddmsl.common.errors import InputError
+from cddmsl.datasets.formats.files import subfolders
 from cddmsl.datasets.formats.reader import Reader
 from cddmsl.datasets.formats.source import Role, Source
-from cddmsl.datasets.formats.splits import DEFAULT, ordered, split_in
+from cddmsl.datasets.formats.splits import DEFAULT, ordered, role_of, split_in
 from cddmsl.datasets.frames import frame_files
 from cddmsl.datasets.images import list_videos
 from cddmsl.datasets.video import has_frames
@@ -64,6 +65,12 @@ class Nested(Reader):
         if names == [DEFAULT] and not self._parts[0].splits(role):
             return []
         return ordered(names, role) if len(self._parts) > 1 else names
+
+    def require_training_labels(self) -> None:
+        """If a training folder's labels are empty or absent, the test images must not take its place."""
+        training = [folder for folder in subfolders(self._parts[0].path.parent) if role_of(folder.name) == "train"]
+        if training and role_of(self.split or "") in ("val", "test"):
+            raise InputError(f"{training[0]}: has no labels that can be read. Export them again, or name another set.")
 
     @cached_property
     def pieces(self) -> dict[str, Path]:
