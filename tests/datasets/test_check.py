@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import layouts
 from cddmsl.cli.main import main
 from cddmsl.common.paths import CONFIGS
 from layouts import (
