@@ -15,8 +15,8 @@ from PIL import Image
 from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
 from cddmsl import Predictor
+from cddmsl.common.device import choose_device
 from cddmsl.common.names import PRESETS, readable
-from cddmsl.engine.launch import choose_device
 
 NAME, ROUNDS = "google/owlvit-base-patch32", 7
 

@@ -13,7 +13,7 @@ from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from cddmsl.engine.launch import choose_device
+from cddmsl.common.device import choose_device
 from cddmsl.experiment.settings import read_config
 
 CONFIG = Path(__file__).parents[1] / "configs/cddmsl_city_foggy.py"

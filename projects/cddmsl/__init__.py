@@ -37,7 +37,12 @@ class _RegistryFinder:
         spec: Any = PathFinder.find_spec(name, path) if name in _REGISTRY_MODULES else None
         if spec:
             execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: execute(module) or _add_location(module)
+
+            def execute_and_add_location(module: ModuleType) -> None:
+                execute(module)
+                _add_location(module)
+
+            spec.loader.exec_module = execute_and_add_location
         return spec
 
 

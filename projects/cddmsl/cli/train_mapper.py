@@ -36,9 +36,9 @@ def run(args: argparse.Namespace) -> None:
 
     from cddmsl.captioning.captions import LABELS
     from cddmsl.captioning.training import train_mapper
+    from cddmsl.common.device import choose_device
     from cddmsl.common.terminal import command_line
     from cddmsl.datasets.sets import load_training_sets
-    from cddmsl.engine.launch import choose_device
     from cddmsl.engine.work_folder import lock_folder
     from cddmsl.experiment import checks
     from cddmsl.experiment.settings import resolve_config

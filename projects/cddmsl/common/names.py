@@ -69,10 +69,11 @@ class ClassList:
         self._labels: dict[str, int | None] = {}
         for label, name in enumerate(self.names):
             self._add(name, label)
-        for other, label in {o: self.index(name) if name else None for o, name in given.items() if o != name}.items():
+        targets = {other: self.index(name) if name else None for other, name in given.items() if other != name}
+        for other, target in targets.items():
             if other not in self._labels:
-                self._add(other, label)
-            elif self._labels[other] != label:
+                self._add(other, target)
+            elif self._labels[other] != target:
                 raise InputError(f"The classes have {other!r}, and the aliases give it away. Remove it from one.")
 
     def _add(self, spelling: str, label: int | None) -> None:

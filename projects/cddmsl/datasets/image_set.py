@@ -26,7 +26,7 @@ class ImageSet:
         annotated: the labels for which a missing box means a missing object. The others must give no loss.
         dropped: the number of boxes under each declared name that is none of `classes`.
         left_out: a count for each reason.
-        warnings: the files concerned, for each kind of doubt.
+        warnings: the files concerned, for each kind of warning.
         problems: what makes the set unusable. Empty unless it comes from `inspect_set`.
     """
 
@@ -53,12 +53,12 @@ class ImageSet:
         return dict(zip(self.classes, np.bincount(chosen, minlength=len(self.classes)).tolist(), strict=True))
 
     def warning_lines(self, examples: int | None = _EXAMPLES) -> list[str]:
-        """One line for each kind of doubt, naming that many files, or all."""
+        """One line for each kind of warning, naming that many files, or all."""
         lines = []
-        for doubt, subjects in self.warnings.items():
+        for warning, subjects in self.warnings.items():
             named = subjects[:examples]
             rest = f" and {len(subjects) - len(named):,} more" if len(named) < len(subjects) else ""
-            lines.append(f"{len(subjects):,} {doubt}: {', '.join(named)}{rest}")
+            lines.append(f"{len(subjects):,} {warning}: {', '.join(named)}{rest}")
         return lines
 
     def summary(self) -> str:

@@ -88,8 +88,8 @@ def _why_unusable(loaded: ImageSet, reader: Reader, classes: ClassList | None) -
     mend = "Correct the classes, or add aliases, as with `cddmsl init --alias OTHER=CLASS`."
     expected = f" Expected: {', '.join(classes.names)}. {mend}" if classes else ""
     its_own = ", ".join(loaded.declared) or "none"
-    doubts = "".join(f" {line}." for line in loaded.warning_lines(examples=1))
-    return [f"{reader.path} ({loaded.split}): has no usable box.{doubts} Its classes: {its_own}.{expected}"]
+    warnings = "".join(f" {line}." for line in loaded.warning_lines(examples=1))
+    return [f"{reader.path} ({loaded.split}): has no usable box.{warnings} Its classes: {its_own}.{expected}"]
 
 
 def _unknown_classes(sets: list[ImageSet], classes: ClassList) -> list[str]:

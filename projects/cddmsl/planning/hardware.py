@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
+from cddmsl.common.device import choose_device
 from cddmsl.common.precision import compute_type
-from cddmsl.engine.launch import choose_device
 from cddmsl.planning.recipes import SLOW_CPU_GFLOPS
 
 _USEFUL_THREADS = 8  # A batch of two images keeps no more cores busy.

@@ -16,11 +16,11 @@ from mmengine.registry import init_default_scope
 from PIL import Image
 
 from cddmsl.common import checkpoints
+from cddmsl.common.device import choose_device
 from cddmsl.common.errors import InputError
 from cddmsl.common.paths import CONFIGS
 from cddmsl.common.precision import autocast
 from cddmsl.common.tensors import Tensors
-from cddmsl.engine.launch import choose_device
 from cddmsl.models.settings import detector_class, fit_input
 from cddmsl.models.views import centre_square
 from cddmsl.prediction.drawing import draw

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 import torch
 
+from cddmsl.common.device import choose_device
 from cddmsl.common.errors import InputError, collect_problems
 from cddmsl.common.precision import autocast, compute_type
 from cddmsl.common.tensors import fingerprint
 from cddmsl.datasets.images import decode
-from cddmsl.engine.launch import choose_device
 from cddmsl.stylize.generator_weights import load_generator
 from cddmsl.stylize.networks import STRIDE, to_image, to_tensor
 from cddmsl.stylize.training_free import ColourTransfer, DetailTransfer

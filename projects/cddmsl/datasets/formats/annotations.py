@@ -36,7 +36,7 @@ class Annotations(msgspec.Struct):
         classes: each declared or used name, and its label in `boxes()`.
         has_class_list: whether the files declare their classes. If not, a name is only what was typed for a box.
         left_out: a count for each reason.
-        warnings: the files concerned, for each kind of doubt.
+        warnings: the files concerned, for each kind of warning.
         label_files: those that the reader opened.
         drawn_on: by image, the annotated size, the EXIF orientation, and whether the size fits the stored pixels
             (True), the displayed picture (False) or both (None). `finish` uses it up.
@@ -151,9 +151,9 @@ class Annotations(msgspec.Struct):
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
-    def warn(self, doubt: str, *subjects: Path | str) -> None:
+    def warn(self, warning: str, *subjects: Path | str) -> None:
         if subjects:
-            self.warnings.setdefault(doubt, []).extend(map(str, subjects))
+            self.warnings.setdefault(warning, []).extend(map(str, subjects))
 
     def parsed(
         self, items: Iterable, parse: Callable[[Any], Parsed | None], place: Callable[[int], str]

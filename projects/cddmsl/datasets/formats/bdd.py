@@ -82,7 +82,7 @@ def _shape(label: _Label) -> Shape:
     name = name.lower() if name.lower() in (*_CLASSES, *_NAMES_OF_2018.values()) else name
     region = _IGNORE_REGIONS.get(name.lower())
     kind = Kind.CROWD if region or (flags and (flags.crowd or flags.ignored)) else Kind.OBJECT
-    return Shape(region or name, label.box2d and msgspec.structs.astuple(label.box2d), kind)
+    return Shape(region or name, msgspec.structs.astuple(label.box2d) if label.box2d else None, kind)
 
 
 class Bdd(Reader):

@@ -28,7 +28,8 @@ def _xml_box(shape: Element) -> Box | None:
     if shape.tag == "polygon":
         return bounds([number(value, "points") for value in re.split("[,;]", shape.get("points", ""))])
     if shape.tag == "ellipse":
-        return ellipse(*numbers("cx", "cy", "rx", "ry"), degrees)
+        x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+        return ellipse(x, y, radius_x, radius_y, degrees)
     return from_corner(*numbers("left", "top", "width", "height")) if shape.tag == "mask" else None
 
 

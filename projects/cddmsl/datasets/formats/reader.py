@@ -89,8 +89,8 @@ class Reader:
         images = self.find_images()
         if self.found.problems:
             raise InputError(*self.found.problems)
-        for doubt, files in self.found.warnings.items():
-            logging.getLogger(__name__).warning("%d %s. The first is %s.", len(files), doubt, files[0])
+        for warning, files in self.found.warnings.items():
+            logging.getLogger(__name__).warning("%d %s. The first is %s.", len(files), warning, files[0])
         return images
 
     def in_split(self, parts: Mapping[str, Part]) -> Part:

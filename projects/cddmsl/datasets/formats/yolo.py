@@ -102,7 +102,8 @@ class Ultralytics(Reader):
     def _listed(self) -> dict[Path, Path]:
         """The split's images, sorted, and the label file or label folder of each."""
         here, given, files = self._file.parent, self.source.images, self.files
-        label_folder, listed = cache(_label_folder), {}
+        label_folder = cache(_label_folder)
+        listed: dict[Path, Path] = {}
         for place in self._places():
             if place.is_file():
                 names, own = files.lines(place), here / "labels" / place.stem

@@ -27,9 +27,9 @@ def focal_loss(logits: Tensor, labels: Tensor, gamma: float, background_weight: 
     """
     entropy = F.cross_entropy(logits.float(), labels, ignore_index=_UNUSED, reduction="none")
     # The power has an infinite slope at zero, which confident rows reach.
-    doubt = (-torch.expm1(-entropy)).clamp(min=1e-12)
+    p_wrong = (-torch.expm1(-entropy)).clamp(min=1e-12)
     weights = torch.where(labels == logits.shape[1] - 1, background_weight, 1.0)
-    return (entropy * doubt**gamma * weights).sum() / (labels != _UNUSED).sum().clamp(min=1)
+    return (entropy * p_wrong**gamma * weights).sum() / (labels != _UNUSED).sum().clamp(min=1)
 
 
 class BoxHead(nn.Module):
