@@ -43,7 +43,7 @@ def test_two_checkpoints_caption_an_image_and_a_region_side_by_side(data, traine
 
 def test_a_region_is_given_in_the_pictures_own_pixels(trained):
     predictor = Predictor(trained / "detector.pth", precision="fp32")
-    doubled = predictor._batch(PIXELS)["inputs"][0].permute(1, 2, 0).contiguous().numpy()
+    doubled = predictor.batch(PIXELS)["inputs"][0].permute(1, 2, 0).contiguous().numpy()
     assert doubled.shape == (96, 144, 3)
     torch.testing.assert_close(
         predictor.embed(PIXELS, [[4, 6, 40, 30]])[1], predictor.embed(doubled, [[8, 12, 80, 60]])[1]

@@ -32,7 +32,7 @@ def test_the_result_opens_alone_in_det_inferencer(tensors, tmp_path):
     assert inferencer.model.dataset_meta["classes"] == inferencer.model.classes == ("cat", "a\"b'c")
     assert torch.equal(detector.roi_head.classifier.embeddings, tensors[f"{BOX}cls_score.weight"])
     assert torch.equal(detector.rpn_head.rpn_reg.bias, tensors[f"{RPN}anchor_deltas.bias"])
-    detector.rpn_head.test_cfg.max_per_img = 5
+    detector.test_cfg.rpn.max_per_img = 5
     assert list(inferencer(layouts.pictures(1, size=(400, 24))[0].pixels)["predictions"][0]) == [
         "labels",
         "scores",

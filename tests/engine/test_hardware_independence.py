@@ -54,8 +54,9 @@ def gradients(method, span=slice(4), per_pass=None, barren=False, **options):
         for sample in batch["data_samples"][2:]:
             sample.gt_instances = sample.gt_instances[:0]
         own = model.detector._proposals
-        model.detector._proposals = lambda out, samples: [
-            boxes[: None if len(s.gt_instances) else 0] for boxes, s in zip(own(out, samples), samples, strict=True)
+        model.detector._proposals = lambda out, samples, cfg: [
+            boxes[: None if len(s.gt_instances) else 0]
+            for boxes, s in zip(own(out, samples, cfg), samples, strict=True)
         ]
     batch = {key: values[span] for key, values in batch.items()}
     if model.teacher:
