@@ -60,7 +60,7 @@ def _decoded(container: InputContainer, stream: av.VideoStream) -> Iterator[av.V
 
 def read_frames(path: Path, every: int, upright: bool) -> Iterator[Frame]:
     with _opened(path) as (container, stream):
-        stated, fps, codec = stated_frames(path), _fps(stream), stream.codec_context.codec.canonical_name
+        stated, fps, codec = stated_frames(path), _fps(stream), stream.codec_context.name
         start = float((stream.start_time or 0) * (stream.time_base or 0))
         last, seconds, lost = -1, 0.0, 0
         for number, frame in enumerate(_decoded(container, stream)):

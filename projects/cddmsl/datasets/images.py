@@ -137,7 +137,7 @@ def _stored_pixels(path: Path, header: Header) -> np.ndarray:
         values = _by_opencv(path, header, cv2.IMREAD_UNCHANGED)
         if values.shape[2:] == (4,):
             return as_bgr(values)
-    with open_image(path) as image:
+    with path.open("rb") as file, open_image(file) as image:  # Given a path, Pillow 11 garbles a turned TIFF.
         image.seek(header.page or image.tell())
         values = pil_values(image)
     del image  # Frees Pillow's copy.
