@@ -22,7 +22,7 @@ NAME = "facebook/detr-resnet-50"
 
 
 def load() -> tuple[DetrImageProcessor, DetrForObjectDetection]:
-    model = DetrForObjectDetection.from_pretrained(NAME, use_pretrained_backbone=False)
+    model = DetrForObjectDetection.from_pretrained(NAME)
     return DetrImageProcessor.from_pretrained(NAME), model.to(memory_format=torch.channels_last)
 
 
