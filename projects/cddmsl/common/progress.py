@@ -13,7 +13,7 @@ from cddmsl.common.printing import escaped_output
 from cddmsl.common.terminal import is_watched
 
 Item = TypeVar("Item")
-_REDRAW_SECONDS, _LINE_SECONDS = 0.2, 10
+_REDRAW_SECONDS = 0.2
 
 
 class ProgressBar(ExitStack):
@@ -21,14 +21,14 @@ class ProgressBar(ExitStack):
 
     Args:
         total: May be an estimate.
-        lines: Print into a pipe too. Training's own log does that already.
+        pause: The seconds between two lines in a pipe.
         transient: Leave nothing on the screen.
     """
 
-    def __init__(self, title: str, total: int, done: int = 0, lines: bool = True, transient: bool = False) -> None:
+    def __init__(self, title: str, total: int, done: int = 0, pause: float = 10, transient: bool = False) -> None:
         super().__init__()
         self.title, self.total, self.done = title, total, done
-        self._first, self._lines = done, lines and is_main_process()
+        self._first, self._pause = done, pause
         self._started = self._shown = time.monotonic()
         columns = "{task.description:<11}", BarColumn(24), MofNCompleteColumn(), "{task.fields[note]}"
         # No thread redraws the bar, because loader workers are forked meanwhile.
@@ -45,10 +45,10 @@ class ProgressBar(ExitStack):
         duration = timedelta(seconds=round(elapsed * left / (self.done - self._first) if left else elapsed))
         clock = f"{duration} left" if left else f"took {duration}"
         self._bar.update(self._task, total=self.total, completed=self.done, note=f"{note}  {clock}".strip())
-        if now - self._shown > (_LINE_SECONDS if self._bar.disable else _REDRAW_SECONDS):
+        if now - self._shown > (self._pause if self._bar.disable else _REDRAW_SECONDS):
             self._shown = now
             self._bar.refresh()
-            if self._bar.disable and self._lines:
+            if self._bar.disable and is_main_process():
                 print(f"{self.title}: {self.done:,} of {self.total:,}, {clock}", flush=True)
 
 

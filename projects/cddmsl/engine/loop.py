@@ -67,7 +67,7 @@ class StepLoop(BaseLoop):
         self.sampler = StepBatchSampler(dataset.groups, total, max_iters, runner.rank, runner.world_size)
         self.share = total // runner.world_size
         super().__init__(runner, DataLoader(dataset, batch_sampler=self.sampler, collate_fn=pseudo_collate, **settings))
-        runner.logger.info(f"A batch is {total} in total, {self.share} for each process.")
+        runner.logger.info(f"Each step takes a batch of {total} in total, {self.share} for each process.")
 
     def skip_to(self, step: int) -> None:
         """Start a new run at `step`, with the rate that the schedule has there."""

@@ -8,6 +8,7 @@ from mmengine.runner import Runner
 from cddmsl.common.progress import ProgressBar
 
 _WINDOW = 50  # Steps over which the loss and a step's duration are averaged.
+_PAUSE = 60  # Seconds. The log has its own lines, but on a CPU they are minutes apart.
 
 
 class ProgressHook(Hook):
@@ -23,7 +24,7 @@ class ProgressHook(Hook):
         if not self._bars:
             name, steps = runner.stage()
             self._timed_steps = 0
-            self._bars.append(ProgressBar(name, len(steps), runner.iter - steps.start, lines=False))
+            self._bars.append(ProgressBar(name, len(steps), runner.iter - steps.start, pause=_PAUSE))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, *args: Any, **kwargs: Any) -> None:
         hub, (_, steps) = runner.message_hub, runner.stage()
@@ -34,10 +35,10 @@ class ProgressHook(Hook):
         self._advance(f"loss {loss.mean(window):.3f}" if loss else "")
 
     def before_val_epoch(self, runner: Runner) -> None:
-        self._bars.append(ProgressBar("Validation", len(runner.val_dataloader), lines=False, transient=True))
+        self._bars.append(ProgressBar("Validation", len(runner.val_dataloader), pause=_PAUSE, transient=True))
 
     def before_test_epoch(self, runner: Runner) -> None:
-        self._bars.append(ProgressBar("Scoring", len(runner.test_dataloader), lines=False))
+        self._bars.append(ProgressBar("Scoring", len(runner.test_dataloader), pause=_PAUSE))
 
     def after_val_iter(self, runner: Runner, batch_idx: int, *args: Any, **kwargs: Any) -> None:
         self._advance()

@@ -24,12 +24,11 @@ class TwoStageTrainingHook(Hook):
         model.joint = runner.iter >= loop.burn_in_iters
         if runner.iter == loop.sampler.span.start:
             stage, steps = runner.stage()
-            terms = ", ".join(["detection", *(model.objectives if model.joint else ())])
-            line = f"{stage}, steps {runner.iter + 1} to {steps.stop}: {terms}."
+            line = f"{stage}, steps {runner.iter + 1} to {steps.stop}."
+            if model.joint and model.objectives:
+                line += f" These objectives are added to the detector's own: {', '.join(model.objectives)}."
             if later := loop.max_iters - steps.stop:
-                line += (
-                    f" The time left leaves out the {later:,} {'slower ' * bool(model.objectives)}steps that follow."
-                )
+                line += f" A second stage of {later:,} {'slower ' * bool(model.objectives)}steps follows."
             runner.logger.info(line)
 
 

@@ -53,7 +53,8 @@ class DetectorRunner(StepRunner):
         switch = self.train_loop.burn_in_iters
         if self.iter < switch:
             return "Burn-in", range(switch)
-        return "Joint stage" if self.bare_model.objectives else "Training", range(switch, self.max_iters)
+        joint = self.bare_model.objectives or self.settings.teacher
+        return "Joint stage" if joint else "Training", range(switch, self.max_iters)
 
     def memory_advice(self, images_per_pass: int) -> str:
         if images_per_pass > 1:

@@ -66,7 +66,7 @@ class ScoringRunner(DetectorRunner):
     def score_start(self, displace: bool = True) -> dict:
         """Score the present weights into the folder `start`, and leave the random numbers as they were."""
         weights, work_dir = self._load_from or self.settings.from_burn_in, self.settings.work_dir
-        self.logger.info(f"Scoring the starting point: {weights or 'the untrained detector'}.")
+        self.logger.info(f"Scoring the starting point: {weights or 'the detector before this training'}.")
         run = {"method": "Start", "labelled": [], "unlabelled": [], "trial": self.settings.trial}
         destination = Destination(work_dir / START, work_dir / SCORES / START, displace)
         self._direct_scores(destination, run | self._provenance(weights))

@@ -43,11 +43,11 @@ def make_plan(data: Survey, hardware: Hardware, detector: str, iters: tuple[int,
     if not iters and schedule.burn_in + schedule.joint < schedule.uncut_steps:
         length = f"A faster machine would get {schedule.uncut_steps:,} steps in all."
     size = f"squares of {setup.side} px" if detector == "owlvit" else f"{setup.side} px on the short side"
-    tiles = "one tile, because this CPU is slow. A tile is" if hardware.is_slow_cpu else "tiles. A tile is"
+    tiles = " This CPU is slow, so the number of tiles is kept low." * hardware.is_slow_cpu
     reasons = {
         "Detector": recipe.about,
-        "Image size": f"Images are scaled to {size}. The median object spans {object_size:.1%} of its image's side. "
-        f"Where the detector finds small objects, it also searches {tiles} an enlarged part of the image.",
+        "Image size": f"Images are scaled to {size}. A typical object covers {object_size:.1%} of its image's side. "
+        f"Where the detector finds small objects, it also searches tiles: enlarged parts of the image.{tiles}",
         "Limit": f"The detector reports up to {crowding.detections:,} objects in an image. Your fullest image has "
         f"{crowding.most:,}.",
         "Schedule": f"Training starts with the burn-in: {schedule.burn_in:,} steps on the labelled images alone. "

@@ -72,7 +72,7 @@ _OWLVIT = Setup(768, 1.15, 1.15, 0.52, 1.05, {"input_size": None})
 
 RECIPES = {
     "owlvit": Recipe(
-        about="The detector is OWL-ViT. It scored far higher than the paper's ResNet at every data size tried.",
+        about="The detector is OWL-ViT. In our tests, it was far more accurate than the other choice, ResNet.",
         base="own_owlvit.py",
         steps=800,
         burn_in_share=0.5,

@@ -18,7 +18,7 @@ from cddmsl.planning.parts import Part, Spec
 from cddmsl.planning.plan import Plan
 
 _BASES = CONFIGS / "_base_"
-_MODEL = """The detector finds these classes, and gives each object one of them.
+_MODEL = """The detector finds these classes, and `one_class` makes it give each object only one of them.
 You can explain a class whose name says little, as in descriptions={"c1": "a rusty bolt"}."""
 _TRAINING = """The `labelled` sets have boxes. The `taught` sets have none: a teacher model predicts their boxes, \
 and the detector is then trained on those too. If a set has `without`, the images in that list are not trained on."""

@@ -55,7 +55,8 @@ class TeacherHook(Hook):
         for name, domain in dataset.taught.items():
             places = np.linspace(0, len(domain.images) - 1, min(draws, len(domain.images))).round()
             images = [domain.images[int(place)] for place in places]
-            runner.logger.info(f"The teacher, {self.checkpoint}, labels {len(images):,} images of {name}.")
+            rest = f" The stage is too short to use all {len(domain.images):,}." * (draws < len(domain.images))
+            runner.logger.info(f"The teacher, {self.checkpoint}, labels {len(images):,} images of {name}.{rest}")
             results = zip(images, labeller.label_all(images, domain.exif), strict=True)
             domain.teach([found.record(image, labels, threshold) for image, found in results])
             if counts := Counter(classes.names[label] for record in domain.records for label in record.labels):
