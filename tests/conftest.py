@@ -1,6 +1,8 @@
 import os
 import signal
 import tempfile
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -46,3 +48,9 @@ def trained(tiny_tree, tmp_path_factory):
         patch.setenv("CDDMSL_DATA", str(tiny_tree))
         assert tiny.command("train", tiny.CITY, "--work-dir", work, options=tiny.EVERY_STEP) == 0
     return work
+
+
+@pytest.fixture
+def slow_clock(monkeypatch):
+    """For a progress display, each step takes two minutes."""
+    monkeypatch.setattr("cddmsl.common.progress.time", SimpleNamespace(monotonic=count(step=120).__next__))

@@ -62,10 +62,11 @@ def test_a_terminal_shows_each_stage_one_table_and_the_next_command(data, tmp_pa
         assert detail not in raw
 
 
-def test_a_pipe_gets_plain_log_lines(data, tmp_path, capsys):
+def test_a_pipe_gets_plain_log_lines(data, tmp_path, slow_clock, capsys):
     assert tiny.command("train", tiny.CITY, "--work-dir", tmp_path, "--trial") == 0
     printed = capsys.readouterr().out
     assert len(re.findall(r"INFO - Iter\(train\)", printed)) == 4
+    assert "Burn-in: 1 of 2" in printed
     assert not re.search("[\x1b\r━]", printed)
     following = shlex.split(printed.splitlines()[-1])
     assert following == ["Next:", "cddmsl", "train", str(tiny.CITY), "--work-dir", str(tmp_path), *tiny.flags()]

@@ -19,7 +19,6 @@ from pycocotools.cocoeval import COCOeval
 import layouts
 from cddmsl import InputError, Predictor
 from cddmsl.cli.main import main
-from cddmsl.common import progress
 from cddmsl.datasets.images import decode, fold
 from cddmsl.datasets.sets import load_set
 from cddmsl.prediction import saving
@@ -170,8 +169,7 @@ def test_memory_does_not_grow_with_a_videos_length(write_video, tmp_path):
         tracemalloc.stop()
 
 
-def test_a_pipe_is_told_how_far_the_job_is(pixels, write_video, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_LINE_SECONDS", 0)
+def test_a_pipe_is_told_how_far_the_job_is(pixels, write_video, tmp_path, slow_clock, capsys):
     layouts.write(tmp_path / "in/a.png", pixels)
     write_video(tmp_path / "in/clip.mp4", frames=2)
     save(as_wide_as_bright, [tmp_path / "in"], tmp_path / "out")
