@@ -57,7 +57,7 @@ def test_a_terminal_shows_each_stage_one_table_and_the_next_command(data, tmp_pa
     assert Path(report).is_file()
     assert shlex.split(following)[:3] == ["cddmsl", "predict", str(work / "detector.pth")]
     log = next(work.glob("2*/*.log")).read_text()
-    for detail in ("Iter(train)", "Loaded ", "boxes: ", "protocol coco", "System environment"):
+    for detail in ("Iter(train)", "Loaded ", "for each process", "boxes: ", "protocol coco", "System environment"):
         assert detail in log
         assert detail not in raw
 

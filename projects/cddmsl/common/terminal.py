@@ -19,7 +19,9 @@ _LOG_FILE_ONLY = re.compile(
     r'\n-----|Config:|Hooks will be|paramwise_options|detector\.|"FileClient"|"HardDisk|Exp name|Python warning:'
 )
 # Details, and what the bars and the last table show.
-_NOT_ON_A_TERMINAL = re.compile(r"\n|Iter\(|Loaded |A batch is|Checkpoints will|Saving checkpoint|The embeddings of")
+_NOT_ON_A_TERMINAL = re.compile(
+    r"\n|Iter\(|Loaded |Each step takes|Checkpoints will|Saving checkpoint|The embeddings of"
+)
 _BOX_COUNTS = re.compile(r"\n  boxes: .*")
 
 
