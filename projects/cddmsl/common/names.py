@@ -48,6 +48,10 @@ def _words(name: str) -> list[str]:
     return name.replace("_", " ").split()
 
 
+def _has_rider(names: Iterable[str]) -> bool:
+    return "rider" in map(str.lower, names)
+
+
 class ClassList:
     """An experiment's classes, in the order of its labels.
 
@@ -65,6 +69,7 @@ class ClassList:
             raise InputError(f"The classes have {repeated[0]!r} twice. Remove one.")
         given = {str(other): name if name is None else str(name) for other, name in (aliases or {}).items()}
         self._without_synonyms = {normalise(other) for other, name in given.items() if other == name}
+        self._is_bdd = _has_rider(self.names)
         self._spellings: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._labels: dict[str, int | None] = {}
         for label, name in enumerate(self.names):
@@ -78,7 +83,7 @@ class ClassList:
 
     def _add(self, spelling: str, label: int | None) -> None:
         self._labels[spelling] = label
-        keys = self._keys(spelling, bdd="rider" in map(str.lower, self.names))
+        keys = self._keys(spelling, self._is_bdd)
         for key in keys[:1] if label is None else keys:
             self._spellings[key].append(spelling)
 
@@ -102,7 +107,7 @@ class ClassList:
 
     def match(self, names: Sequence[str]) -> list[int | None]:
         """The label of each of `names`, which are different classes. Only an alias gives two of them one label."""
-        bdd = "rider" in map(str.lower, names)
+        bdd = _has_rider(names)
         claims = defaultdict(list)
         for place, name in enumerate(names):
             if nearest := self._nearest(name, bdd):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -18,6 +19,11 @@ def data_root() -> Path:
     return _CHECKOUT / "data" if _CHECKOUT and not local.is_dir() else local
 
 
+def data_root_advice() -> str:
+    """The last line of a message about missing data."""
+    return f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+
+
 def data_path(path: str | Path) -> Path:
     """Resolve a path from a config: a relative one lies under the data root, unless only the current folder has it."""
     given = Path(path).expanduser()
@@ -29,6 +35,16 @@ def missing_file(path: Path, content: str, source: str | None = None) -> list[st
     """No line if `path` exists. Otherwise one that says what goes there, and who publishes it."""
     origin = f" Get them from {source.rstrip('.')}." if source else ""
     return [] if path.exists() else [f"{path}: is missing. The {content} go there.{origin}"]
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`path`, `path_2`, `path_3` and so on."""
+    yield path
+    yield from (path.with_name(f"{path.name}_{number}") for number in count(2))
+
+
+def first_free(path: Path) -> Path:
+    return next(place for place in numbered(path) if not place.exists())
 
 
 @contextmanager

@@ -42,9 +42,13 @@ def _fps(stream: av.VideoStream) -> float:
     return next((float(rate) for rate in (stream.average_rate, stream.guessed_rate) if rate and rate < 650), _USUAL_FPS)
 
 
+def _length(container: InputContainer, stream: av.VideoStream) -> int:
+    return stream.frames or max(0, round((container.duration or 0) / av.time_base * _fps(stream)))
+
+
 def stated_frames(path: Path) -> int:
     with _opened(path) as (container, stream):
-        return stream.frames or max(0, round((container.duration or 0) / av.time_base * _fps(stream)))
+        return _length(container, stream)
 
 
 def _decoded(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
@@ -60,7 +64,7 @@ def _decoded(container: InputContainer, stream: av.VideoStream) -> Iterator[av.V
 
 def read_frames(path: Path, every: int, upright: bool) -> Iterator[Frame]:
     with _opened(path) as (container, stream):
-        stated, fps, codec = stated_frames(path), _fps(stream), stream.codec_context.name
+        stated, fps, codec = _length(container, stream), _fps(stream), stream.codec_context.name
         start = float((stream.start_time or 0) * (stream.time_base or 0))
         last, seconds, lost = -1, 0.0, 0
         for number, frame in enumerate(_decoded(container, stream)):

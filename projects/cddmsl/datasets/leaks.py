@@ -30,3 +30,10 @@ def shared_images(training: Iterable[Path], testing: Iterable[Path]) -> list[tup
         ]
     tested = {key: path for path, key in reversed(suspects[1].items())}
     return [(path, tested[key]) for path, key in suspects[0].items() if key in tested]
+
+
+def leak_problems(training: Iterable[Path], testing: Iterable[Path]) -> list[str]:
+    return [
+        f"{trained} is trained on, but it is the same picture as the test image {tested}. Remove one of them."
+        for trained, tested in shared_images(training, testing)
+    ]

@@ -9,7 +9,7 @@ from cddmsl.common.output_folder import read_ledger
 
 LEDGER = ".written-by-predict"
 _LABEL_FILES = {Path("detections.json"), Path("instances.json"), Path("data.yaml")}
-TWINS_RECORD = "twins.json"  # Its `mirrors` is the relative path of the folder that the twins were made from.
+TWINS_RECORD = Path("twins.json")  # Its `mirrors` is the relative path of the folder that the twins were made from.
 
 
 def copies_in(out: Path, root: Path, is_media: Callable[[str], bool]) -> dict[Path, set[int]]:

@@ -20,13 +20,12 @@ from cddmsl.common import checkpoints, terminal
 from cddmsl.common.config_text import VerbatimConfig
 from cddmsl.common.device import choose_device
 from cddmsl.common.errors import InputError
-from cddmsl.common.paths import written_whole
+from cddmsl.common.paths import numbered, written_whole
 from cddmsl.common.tensors import Tensors
 from cddmsl.engine.averaging import restart_average, swap_average
 from cddmsl.engine.launch import start_process_group
 from cddmsl.engine.progress import ProgressHook
 from cddmsl.engine.work_folder import claim_folder, lock_folder
-from cddmsl.evaluation.storing import numbered
 
 _BACKEND_PACKAGES = {"TensorboardVisBackend": "tensorboard", "WandbVisBackend": "wandb"}
 _COPY_HEADER = b"# The settings of the training in this folder, which replaces this file when it starts again.\n"

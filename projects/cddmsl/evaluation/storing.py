@@ -1,14 +1,14 @@
 """Writing a test's scores into a folder without losing, or mixing them with, the scores that it holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 
 from cddmsl.common.errors import InputError
+from cddmsl.common.paths import first_free, numbered
 from cddmsl.evaluation.comparison import mismatch
 from cddmsl.evaluation.failures import Failures, FailuresFile, load_failures
 from cddmsl.evaluation.files import FAILURES, MATCHES, METRICS, PAGE, PICTURES, VERSION, load_json, save_json
@@ -58,11 +58,6 @@ def make_room(folder: Path, spare: Path, run: Mapping) -> None:
         stored.set_aside(spare)
 
 
-def numbered(path: Path) -> Iterator[Path]:
-    yield path
-    yield from (path.with_name(f"{path.name}_{number}") for number in count(2))
-
-
 class _Stored:
     """The scores that a folder holds, by domain. It is foreign if its files are another program's, or are damaged."""
 
@@ -106,7 +101,7 @@ class _Stored:
             for file in files:
                 file.unlink()
             return
-        free = next(path for path in numbered(spare) if not path.exists())
+        free = first_free(spare)
         free.mkdir(parents=True)
         for file in files:
             file.rename(free / file.name)

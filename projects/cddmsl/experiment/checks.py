@@ -10,11 +10,11 @@ from mmengine.registry import init_default_scope
 
 from cddmsl.captioning.captions import LABELS
 from cddmsl.common.errors import InputError, collect_problems
-from cddmsl.common.paths import data_path, data_root, missing_file
+from cddmsl.common.paths import data_path, data_root_advice, missing_file
 from cddmsl.common.terminal import command_line
 from cddmsl.datasets import sets
 from cddmsl.datasets.domains import DomainDataset, split_domain
-from cddmsl.datasets.leaks import shared_images
+from cddmsl.datasets.leaks import leak_problems
 from cddmsl.datasets.pairs import DOMAIN_KEYS, build_domains, switched_on
 from cddmsl.datasets.sets import ImageSet
 from cddmsl.datasets.taught import TAUGHT_SHARE
@@ -35,7 +35,7 @@ def check_run(runner: ScoringRunner) -> None:
         lines += [
             f"Only for testing on {name}: {line}" for name, own in settings.absent_domains.items() for line in own
         ]
-        lines[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+        lines[-1] += data_root_advice()
         raise InputError(*lines)
 
     training = runner.train_dataloader.dataset.images
@@ -121,11 +121,7 @@ def _unlabelled_domains(settings: Settings) -> list:
 
 
 def _leaks(training: Iterable[Path], test_sets: Iterable[ImageSet]) -> list[str]:
-    testing = [record.image for test_set in test_sets for record in test_set.records]
-    return [
-        f"{trained} is trained on, but it is the same picture as the test image {tested}. Remove one of them."
-        for trained, tested in shared_images(training, testing)
-    ]
+    return leak_problems(training, [record.image for test_set in test_sets for record in test_set.records])
 
 
 @dataclass

@@ -13,13 +13,12 @@ from torch import nn
 from cddmsl.captioning.training import train_mapper
 from cddmsl.common import checkpoints
 from cddmsl.common.errors import InputError
-from cddmsl.common.paths import CONFIGS
+from cddmsl.common.paths import CONFIGS, first_free
 from cddmsl.engine import trial
 from cddmsl.engine.runner import NestedRunner
 from cddmsl.engine.work_folder import lock_folder
 from cddmsl.evaluation.files import METRICS
 from cddmsl.evaluation.results import START, load_results
-from cddmsl.evaluation.storing import numbered
 from cddmsl.experiment import checks
 from cddmsl.experiment.config_keys import check_keys
 from cddmsl.experiment.hooks import StartScoreHook
@@ -70,8 +69,7 @@ class CDDMSLRunner(ScoringRunner):
                 for file in earlier:
                     file.unlink()
             else:
-                places = numbered(job.work_dir.with_name("teacher_earlier"))
-                job.work_dir.rename(next(place for place in places if not place.exists()))
+                job.work_dir.rename(first_free(job.work_dir.with_name("teacher_earlier")))
         dist.barrier()
         self.logger.info(f"First the teacher is trained, in {job.work_dir}.")
         runner = _TeacherRunner.from_settings(job)

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from cddmsl.common.errors import InputError, collect_problems
-from cddmsl.common.paths import data_root
+from cddmsl.common.paths import data_root_advice
 from cddmsl.datasets import sets
 from cddmsl.datasets.formats import locate
 from cddmsl.datasets.images import decode, read_header
-from cddmsl.datasets.leaks import shared_images
+from cddmsl.datasets.leaks import leak_problems
 from cddmsl.datasets.pairs import Entries, switched_on
 from cddmsl.datasets.sampler import Draw
 from cddmsl.stylize.networks import to_tensor
@@ -45,13 +45,12 @@ class UnpairedDataset(Dataset):
             "unlabelled": _pictures("unlabelled", unlabelled, problems),
         }
         if problems:
-            problems[-1] += f"\nThe data folder is {data_root()}. Set CDDMSL_DATA to use another; see data/README.md."
+            problems[-1] += data_root_advice()
             raise InputError(*problems)
         self.groups = np.zeros(len(self), int)
         images = [image for pictures in self.domains.values() for image, _ in pictures]
-        if shared := shared_images(images, _test_images(test)):
-            message = "{} is trained on, but it is the same picture as the test image {}. Remove one of them."
-            raise InputError(*(message.format(*pair) for pair in shared))
+        if leaks := leak_problems(images, _test_images(test)):
+            raise InputError(*leaks)
         print_log(f"CycleGAN: {len(self):,} labelled and {len(images) - len(self):,} unlabelled pictures.", "current")
 
     def __len__(self) -> int:

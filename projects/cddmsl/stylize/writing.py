@@ -15,10 +15,10 @@ from cddmsl.common.output_folder import OutputFolder
 from cddmsl.common.progress import track
 from cddmsl.datasets import sets
 from cddmsl.datasets.images import decode, encode, fold, list_images
+from cddmsl.datasets.ledger import TWINS_RECORD
 from cddmsl.stylize.translators import GeneratorTranslator, StyleTranslator
 
 Translator = GeneratorTranslator | StyleTranslator
-RECORD = Path("twins.json")
 
 
 def find_pictures(given: Path, out: Path, problems: list[str]) -> list[Path]:
@@ -75,14 +75,16 @@ def _claim(folder: OutputFolder, images: Sequence[Path], settings: dict[str, Any
     out = folder.path
     if not list_images(out):
         root = _shared_folder(images)
-        with folder.writing(RECORD, replace=True) as partial:  # A relative path lets both folders move together.
+        with folder.writing(TWINS_RECORD, replace=True) as partial:  # A relative path lets both folders move together.
             partial.write_text(json.dumps({"mirrors": relpath(root, out), "settings": settings}, indent=2))
         return root
     try:
-        earlier = json.loads((out / RECORD).read_text())
+        earlier = json.loads((out / TWINS_RECORD).read_text())
         root, before = Path(normpath(out.absolute() / earlier["mirrors"])), dict(earlier["settings"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise InputError(f"{out} holds pictures, but no readable {RECORD} about them. Choose another --out.") from None
+        raise InputError(
+            f"{out} holds pictures, but no readable {TWINS_RECORD} about them. Choose another --out."
+        ) from None
     if changed := [key for key in before | settings if before.get(key) != settings.get(key)]:
         changes = "; ".join(f"{key} was {before.get(key)} and is now {settings.get(key)}" for key in changed)
         raise InputError(f"{out} holds twins that were made another way: {changes}. Choose another --out.")
